@@ -1,0 +1,57 @@
+"""Bayesian additive regression for under- and over-dispersed counts."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gcstan import priors
+    from gcstan.errors import GcstanError, GcstanWarning
+    from gcstan.families.distribution import gammacount
+    from gcstan.inputs.graph import Graph, read_graph
+    from gcstan.inputs.table import read_table
+    from gcstan.model import Model, fit
+    from gcstan.results.compare import compare
+    from gcstan.results.fit import Fit, load
+
+__version__ = "0.1.0"
+__all__ = [
+    "Fit",
+    "GcstanError",
+    "GcstanWarning",
+    "Graph",
+    "Model",
+    "compare",
+    "fit",
+    "gammacount",
+    "load",
+    "priors",
+    "read_graph",
+    "read_table",
+]
+
+# Names load on first use, so that the command line starts without the numerical libraries.
+_HOMES = {
+    "Fit": "results.fit",
+    "GcstanError": "errors",
+    "GcstanWarning": "errors",
+    "Graph": "inputs.graph",
+    "Model": "model",
+    "compare": "results.compare",
+    "fit": "model",
+    "gammacount": "families.distribution",
+    "load": "results.fit",
+    "read_graph": "inputs.graph",
+    "read_table": "inputs.table",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "priors":
+        return import_module("gcstan.priors")
+    if name in _HOMES:
+        return getattr(import_module(f"gcstan.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'gcstan' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

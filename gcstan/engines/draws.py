@@ -1,0 +1,55 @@
+"""What every engine is asked for, and what it returns."""
+
+from dataclasses import dataclass
+
+from gcstan.arrays import Floats
+from gcstan.record import Record
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """How to run an engine. None leaves the choice to it; ``cores`` bounds the processes it may keep busy."""
+
+    seed: int
+    chains: int | None = None
+    draws: int | None = None
+    warmup: int | None = None
+    progress: bool = False
+    cores: int | None = None
+
+
+class Pointwise(Record):
+    """Each row's predictive summaries, for one replicate of the row; NaN where the response is missing."""
+
+    mean_log_likelihood: Floats
+    variance_log_likelihood: Floats
+    log_mean_likelihood: Floats
+    log_cpo: Floats
+    # The leave-one-out P(Y < y) and P(Y ≤ y), between which the PIT is randomised.
+    pit_low: Floats
+    pit_high: Floats
+    # True where the leave-one-out figures should not be trusted.
+    unreliable: Floats
+
+
+class Draws(Record):
+    """Posterior draws, with chain and draw as the first two axes of every array."""
+
+    method: str
+    seed: int
+    # In the order of `Specification.slices`, on the internal (standardised) scale.
+    coefficients: Floats
+    # In the order of `Specification.hyperparameters`, on their own scale.
+    hyperparameters: Floats
+    # Whether the draws come from Markov chains, so that R-hat and effective sample sizes mean something.
+    markov: bool
+    # By ArviZ's names: diverging, lp, energy, n_steps, tree_depth, step_size, acceptance_rate.
+    sample_stats: dict[str, Floats]
+    # Further parameters, such as a shrinkage prior's local variances.
+    extras: dict[str, Floats]
+    # Facts about the run, such as `log_marginal_likelihood` and `stan_code`.
+    facts: dict[str, float | int | str]
+    # Reasons not to trust the fit that only the engine can know, each with what to do.
+    problems: tuple[str, ...] = ()
+    # Set by an engine that gets these more cheaply than they can be had from the draws.
+    pointwise: Pointwise | None = None

@@ -1,0 +1,38 @@
+"""What gcstan raises and warns. The command line prints these without a traceback."""
+
+from collections.abc import Iterable
+
+
+class GcstanError(Exception):
+    """A problem that the user can act on. The message names the cause and the remedy."""
+
+
+class FormulaError(GcstanError, ValueError):
+    """The formula is malformed or asks for something that does not exist."""
+
+
+class DataError(GcstanError, ValueError):
+    """A table, graph or saved fit cannot be used as it is."""
+
+
+class ModelError(GcstanError, ValueError):
+    """The family, priors, method and options do not go together."""
+
+
+class ToolchainError(GcstanError, RuntimeError):
+    """CmdStan or its compiler is missing or broken."""
+
+
+class FitError(GcstanError, RuntimeError):
+    """An engine could not produce a posterior."""
+
+
+class GcstanWarning(UserWarning):
+    """A result exists but needs the user's attention."""
+
+
+def some(values: Iterable[object], limit: int = 5) -> str:
+    """List the first few values for a message, and count the rest."""
+    shown = [repr(str(value)) if isinstance(value, str) else str(value) for value in values]
+    rest = f" and {len(shown) - limit} more" if len(shown) > limit else ""
+    return ", ".join(shown[:limit]) + rest
