@@ -1,0 +1,1 @@
+"""Tables and maps, read as people save them."""
