@@ -1,0 +1,149 @@
+"""Sparse Cholesky factors, and the entries of the inverse that lie on a matrix's own pattern."""
+
+from functools import cached_property
+
+import numpy as np
+import qdldl
+from scipy import sparse
+from scipy.linalg import lapack
+
+from gcstan.arrays import Floats, Ints, Sparse
+
+_LARGEST_DENSE_TOP = 1000
+
+
+class Cholesky:
+    """LDL′ of a symmetric positive definite matrix, which can be repeated cheaply on the same pattern.
+
+    The pattern is the upper triangle's stored entries, explicit zeros included, in the order of ``rows`` and
+    ``columns``. A matrix that is not positive definite raises ``numpy.linalg.LinAlgError``.
+    """
+
+    def __init__(self, matrix: Sparse) -> None:
+        self._upper = sparse.csc_matrix(sparse.triu(matrix, format="csc"), dtype=float)
+        self._upper.sort_indices()
+        self.rows: Ints = self._upper.indices
+        self.columns: Ints = np.repeat(np.arange(matrix.shape[0]), np.diff(self._upper.indptr))
+        try:
+            self._solver = qdldl.Solver(self._upper, upper=True)
+        except RuntimeError as error:
+            raise np.linalg.LinAlgError("The matrix is singular.") from error
+        self._read_factors()
+
+    @property
+    def values(self) -> Floats:
+        """The matrix's entries on the pattern."""
+        return np.array(self._upper.data)
+
+    def refactor(self, values: Floats) -> None:
+        self._upper.data[:] = values
+        self._solver.update(self._upper, upper=True)
+        self._read_factors()
+
+    def _read_factors(self) -> None:
+        self._lower, self._pivots, self._order = self._solver.factors()
+        # qdldl accepts indefinite matrices.
+        if not np.all(self._pivots > 0):
+            raise np.linalg.LinAlgError("The matrix is not positive definite.")
+
+    @property
+    def log_determinant(self) -> float:
+        return float(np.log(self._pivots).sum())
+
+    def solve(self, right: Floats) -> Floats:
+        """A⁻¹ times a vector, or times each column of a matrix."""
+        if right.ndim == 1:
+            return np.asarray(self._solver.solve(right))
+        solutions = np.empty(right.shape[::-1])
+        for solution, column in zip(solutions, np.ascontiguousarray(right.T), strict=True):
+            solution[:] = self._solver.solve(column)
+        return solutions.T
+
+    def selected_inverse(self) -> Floats:
+        """The entries of A⁻¹ on the pattern."""
+        return self._recursion.run(self._lower.data, self._pivots)[self._selection]
+
+    def inverse_diagonal(self) -> Floats:
+        return self.selected_inverse()[self.rows == self.columns]
+
+    @cached_property
+    def _recursion(self) -> "_Takahashi":
+        return _Takahashi(self._lower)
+
+    @cached_property
+    def _selection(self) -> Ints:
+        place = np.argsort(self._order)
+        return self._recursion.locate(place[self.rows], place[self.columns])
+
+
+class _Takahashi:
+    """Z = (LDL′)⁻¹ on the pattern of L, by Z[S, j] = −Z[S, S] L[S, j], with S the rows of column j.
+
+    A column needs only its ancestors in the elimination tree, so all columns of one height go in one step.
+    The top of the tree is narrow and nearly full, and is inverted as one dense matrix.
+    Z is stored as L's entries followed by the diagonal.
+    """
+
+    def __init__(self, lower: Sparse) -> None:
+        self._size = size = lower.shape[0]
+        starts, rows = lower.indptr.astype(np.int64), lower.indices.astype(np.int64)
+        counts = np.diff(starts)
+        columns = np.repeat(np.arange(size), counts)
+        # The sentinel keeps a search for a diagonal entry in range.
+        self._keys = np.append(columns * size + rows, size * size)
+        heights = _heights(starts, rows)
+        cut = _cheapest_cut(heights, counts)
+
+        self._top = np.flatnonzero(heights >= cut)
+        self._top_entries = np.flatnonzero(heights[columns] >= cut)
+        self._top_cells = tuple(np.searchsorted(self._top, at[self._top_entries]) for at in (rows, columns))
+
+        self._levels = []
+        for height in range(cut - 1, -1, -1):
+            level = np.flatnonzero((heights == height) & (counts > 0))
+            entries, column_starts = _ranges(starts[level], counts[level])
+            partners, entry_starts = _ranges(starts[columns[entries]], counts[columns[entries]])
+            sources = self.locate(np.repeat(rows[entries], counts[columns[entries]]), rows[partners])
+            self._levels.append((len(rows) + level, entries, column_starts, partners, entry_starts, sources))
+
+    def locate(self, first: Ints, second: Ints) -> Ints:
+        low, high = np.minimum(first, second), np.maximum(first, second)
+        below = np.searchsorted(self._keys, low * self._size + high)
+        return np.where(low == high, len(self._keys) - 1 + low, below)
+
+    def run(self, lower: Floats, pivots: Floats) -> Floats:
+        inverse = np.concatenate([np.empty_like(lower), 1 / pivots])
+        if len(self._top):
+            factor = np.eye(len(self._top), order="F")
+            factor[self._top_cells] = lower[self._top_entries]
+            factor *= np.sqrt(pivots[self._top])
+            top, _ = lapack.dpotri(factor, lower=True, overwrite_c=True)
+            inverse[self._top_entries] = top[self._top_cells]
+            inverse[len(lower) + self._top] = top.diagonal()
+        for diagonal, entries, column_starts, partners, entry_starts, sources in self._levels:
+            sums = np.add.reduceat(inverse[sources] * lower[partners], entry_starts)
+            inverse[entries] = -sums
+            inverse[diagonal] += np.add.reduceat(sums * lower[entries], column_starts)
+        return inverse
+
+
+def _heights(starts: Ints, rows: Ints) -> Ints:
+    """Each column's height in the elimination tree, in which its parent is its first row."""
+    children = np.flatnonzero(np.diff(starts))
+    heights = [0] * (len(starts) - 1)
+    for child, parent in zip(children.tolist(), rows[starts[children]].tolist(), strict=True):
+        heights[parent] = max(heights[parent], heights[child] + 1)
+    return np.array(heights)
+
+
+def _cheapest_cut(heights: Ints, counts: Ints) -> int:
+    """The height from which the dense inverse takes over, by rough costs in nanoseconds."""
+    below = np.append(0, np.cumsum(8000 + 6 * np.bincount(heights, counts**2)))
+    above = len(heights) - np.append(0.0, np.cumsum(np.bincount(heights)))
+    return int(np.argmin(np.where(above <= _LARGEST_DENSE_TOP, below + above**3 / 40 + 5 * above**2, np.inf)))
+
+
+def _ranges(starts: Ints, counts: Ints) -> tuple[Ints, Ints]:
+    """The ranges start..start + count end to end, and where each begins among them."""
+    offsets = np.cumsum(counts) - counts
+    return np.repeat(starts - offsets, counts) + np.arange(counts.sum()), offsets
