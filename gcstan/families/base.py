@@ -1,8 +1,14 @@
 """What every family offers."""
 
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
 
-from gcstan.arrays import Floats
+import numpy as np
+
+from gcstan.arrays import Floats, Mask
+
+# Counts are floats, so that none overflows and an open bound can be infinite.
+type Counts = Floats | float
 
 
 class Parameters(NamedTuple):
@@ -14,3 +20,57 @@ class Parameters(NamedTuple):
     dispersion: Floats | None = None
     # The logit of the probability of a hurdle's or an inflation's zero.
     zero: Floats | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return np.broadcast_shapes(*(np.shape(values) for values in self if values is not None))
+
+    def at(self, mask: Mask) -> "Parameters":
+        """The chosen elements, flat."""
+        return Parameters._make(None if values is None else pick(values, mask) for values in self)
+
+
+class LogProbability(NamedTuple):
+    """A log probability and its first two derivatives in η. Those are 0 unless they were asked for."""
+
+    value: Floats
+    slope: Floats | float = 0.0
+    curvature: Floats | float = 0.0
+
+    def times(self, log_factor: Counts) -> "LogProbability":
+        return self._replace(value=self.value + log_factor)
+
+    def given(self, condition: "LogProbability") -> "LogProbability":
+        return LogProbability._make(np.subtract(*pair) for pair in zip(self, condition, strict=True))
+
+    def plus(self, log_constant: Floats) -> "LogProbability":
+        total = np.logaddexp(self.value, log_constant)
+        share = np.exp(self.value - total)
+        slope = np.where(share > 0, share * self.slope, 0)
+        curvature = np.where(share > 0, share * self.curvature + (1 - share) * slope * self.slope, 0)
+        return LogProbability(total, slope, curvature)
+
+
+class Distribution(ABC):
+    """A distribution on the counts. Callers silence floating-point warnings: infinities are meaningful here."""
+
+    @abstractmethod
+    def log_between(
+        self, low: Counts, high: Counts, parameters: Parameters, derivatives: bool = False
+    ) -> LogProbability:
+        """log P(low ≤ Y ≤ high), for low ≥ 0. It is −∞ where high < low."""
+
+    def log_pmf(self, counts: Counts, parameters: Parameters, derivatives: bool = False) -> LogProbability:
+        return self.log_between(counts, counts, parameters, derivatives)
+
+    @abstractmethod
+    def mean(self, parameters: Parameters) -> Floats: ...
+
+    @abstractmethod
+    def rvs(self, parameters: Parameters, rng: np.random.Generator) -> Floats:
+        """One exact draw for each element of the parameters."""
+
+
+def pick(values: Any, mask: Mask) -> Any:
+    """The elements of ``values``, broadcast to the mask's shape, where the mask is true."""
+    return np.broadcast_to(values, mask.shape)[mask]

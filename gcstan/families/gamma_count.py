@@ -1,0 +1,89 @@
+"""The gamma-count distribution (Winkelmann 1995), and Poisson as its case α = 1.
+
+Y counts the events in unit time when waiting times are Gamma(α, rate x), x = α exp(η). So
+P(Y ≥ k) = G(kα, x), with G the regularised lower incomplete gamma function.
+"""
+
+import numpy as np
+from scipy import special
+
+from gcstan.arrays import Floats
+from gcstan.families.base import Counts, LogProbability, Parameters
+from gcstan.families.renewal import count_events, expected_events
+from gcstan.families.tails import TINY, TailDistribution
+
+# From this shape on, SciPy's series for G stops before it has converged once x is 4.5 sd below the shape.
+_LARGE_SHAPE = 2e4
+
+
+class GammaCount(TailDistribution):
+    def alpha(self, parameters: Parameters) -> Floats | float:
+        assert parameters.dispersion is not None
+        return parameters.dispersion
+
+    def at_least(self, k: Counts, parameters: Parameters) -> Floats:
+        alpha = self.alpha(parameters)
+        return _lower_gamma(alpha * k, alpha * np.exp(parameters.eta))
+
+    def log_tails(self, k: Floats, parameters: Parameters) -> tuple[Floats, Floats]:
+        alpha = self.alpha(parameters)
+        shape, x = alpha * k, alpha * np.exp(parameters.eta)
+        upper = x < shape
+        smaller = np.empty_like(x)
+        smaller[upper] = _lower_gamma(shape[upper], x[upper])
+        smaller[~upper] = special.gammaincc(shape[~upper], x[~upper])
+        return self.complete_tails(k, parameters, smaller, upper)
+
+    def log_flux(self, k: Counts, parameters: Parameters) -> tuple[Floats, Floats]:
+        alpha = self.alpha(parameters)
+        shape, log_x = alpha * k, parameters.eta + np.log(alpha)
+        x = np.exp(log_x)
+        log_flux = shape * log_x - x - special.gammaln(shape)
+        if np.any(shape > 1e3):
+            # Those three terms nearly cancel, so use Stirling's series.
+            log_ratio = parameters.eta - np.log(k)
+            stirling = 0.5 * np.log(shape / (2 * np.pi)) - (1 - 1 / (30 * shape**2)) / (12 * shape)
+            log_flux = np.where(shape > 1e3, stirling - shape * (np.expm1(log_ratio) - log_ratio), log_flux)
+        return log_flux, shape - x
+
+    def mean(self, parameters: Parameters) -> Floats:
+        return expected_events(parameters.eta, np.asarray(self.alpha(parameters)))
+
+    def rvs(self, parameters: Parameters, rng: np.random.Generator) -> Floats:
+        rate = np.broadcast_to(np.exp(parameters.eta), parameters.shape)
+        return count_events(rate, np.broadcast_to(self.alpha(parameters), rate.shape), rng)
+
+
+class Poisson(GammaCount):
+    def alpha(self, parameters: Parameters) -> float:
+        return 1.0
+
+    def log_pmf(self, counts: Counts, parameters: Parameters, derivatives: bool = False) -> LogProbability:
+        log_flux, slope = self.log_flux(counts + 1, parameters)
+        value = log_flux - parameters.eta
+        if not derivatives:
+            return LogProbability(value)
+        return LogProbability(value, slope - 1, -np.exp(parameters.eta))
+
+    def mean(self, parameters: Parameters) -> Floats:
+        return np.exp(parameters.eta)
+
+    def rvs(self, parameters: Parameters, rng: np.random.Generator) -> Floats:
+        return poisson_draws(np.broadcast_to(np.exp(parameters.eta), parameters.shape), rng)
+
+
+def poisson_draws(rate: Floats, rng: np.random.Generator) -> Floats:
+    # NumPy's sampler loses accuracy, and then refuses, as the rate grows.
+    large = ~(rate < 1e9)
+    counts = np.asarray(rng.poisson(np.where(large, 0, rate)), dtype=float)
+    counts[large] = count_events(rate[large], np.ones(large.sum()), rng)
+    return counts
+
+
+def _lower_gamma(shape: Counts, x: Floats) -> Floats:
+    """G(shape, x), or NaN where SciPy's value is not accurate."""
+    value: Floats = special.gammainc(shape, x)
+    if np.any(shape > _LARGE_SHAPE) or np.any(x < TINY):
+        unconverged = (shape > _LARGE_SHAPE) & (shape - x > 4.4 * np.sqrt(shape))
+        return np.where(unconverged | (x < TINY), np.nan, value)
+    return value

@@ -1,0 +1,145 @@
+"""A response under a family: its counts, truncation, censoring and weights."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gcstan.arrays import Floats, Ints, Mask
+from gcstan.families.base import Counts, Distribution, LogProbability, Parameters
+from gcstan.families.registry import Family
+from gcstan.families.response import checked_response
+from gcstan.families.wrappers import Truncated
+from gcstan.record import Record
+
+
+class Likelihood(Record):
+    """Rows lie on the last axis, and every method broadcasts over leading axes.
+
+    Row i says that low[i] ≤ Y ≤ high[i], where Y is truncated to lb[i] ≤ Y ≤ ub[i].
+    """
+
+    family: Family
+    # As the user gave them; NaN where missing.
+    counts: Floats
+    # Both equal the count, unless the row is censored.
+    low: Floats
+    high: Floats
+    lb: Floats
+    ub: Floats
+    # How many replicates each row stands for.
+    weights: Floats
+
+    @cached_property
+    def observed(self) -> Mask:
+        return ~np.isnan(self.counts)
+
+    @cached_property
+    def censored(self) -> Mask:
+        return self.low < self.high
+
+    @cached_property
+    def truncated(self) -> Mask:
+        return (self.lb > 0) | (self.ub < np.inf)
+
+    @property
+    def plain(self) -> bool:
+        return not (self.family.has_zero or self.censored.any() or self.truncated.any())
+
+    @property
+    def key(self) -> Floats:
+        """Finite, and equal for rows that say the same."""
+        columns = np.column_stack([self.low, self.high, self.lb, self.ub])
+        return np.nan_to_num(columns, nan=-2.0, posinf=-1.0)
+
+    @cached_property
+    def typical(self) -> Floats:
+        """A finite value like each row's count, for starting values."""
+        middle = np.where(self.high < np.inf, (self.low + self.high) / 2, self.low)
+        return np.where(self.observed, middle, middle[self.observed].mean() if self.observed.any() else 1.0)
+
+    def take(self, rows: Ints | Mask | slice) -> "Likelihood":
+        columns = (self.counts, self.low, self.high, self.lb, self.ub, self.weights)
+        return Likelihood(self.family, *(column[rows] for column in columns))
+
+    def without(self, rows: Mask) -> "Likelihood":
+        """The same rows, with these responses missing."""
+        counts, low, high = np.where(rows, np.nan, [self.counts, self.low, self.high])
+        return replace(self, counts=counts, low=low, high=high)
+
+    def reweighted(self, weights: Floats) -> "Likelihood":
+        return replace(self, weights=np.asarray(weights, dtype=float))
+
+    def log_likelihood(self, parameters: Parameters) -> Floats:
+        """Of one replicate of each row, unweighted. A missing response has probability 1."""
+        return self._log_probability(parameters, derivatives=False).value
+
+    def derivatives(self, parameters: Parameters) -> tuple[Floats, Floats, Floats]:
+        """The log-likelihood and its first two derivatives in η."""
+        value, slope, curvature = np.broadcast_arrays(*self._log_probability(parameters, derivatives=True))
+        return value, slope, curvature
+
+    @np.errstate(all="ignore")
+    def cdf_bounds(self, parameters: Parameters) -> tuple[Floats, Floats]:
+        """P(Y < y) and P(Y ≤ y); for a censored row, the cdf on either side of its range."""
+        low, _ = self._range
+        below = np.exp(self._distribution.log_between(0.0, low - 1, parameters).value)
+        return np.minimum(below, 1), np.minimum(below + np.exp(self.log_likelihood(parameters)), 1)
+
+    @np.errstate(all="ignore")
+    def mean(self, parameters: Parameters) -> Floats:
+        return self._distribution.mean(parameters)
+
+    @np.errstate(all="ignore")
+    def pmf(self, counts: Counts | Ints, parameters: Parameters) -> Floats:
+        return np.exp(self._distribution.log_pmf(np.asarray(counts, dtype=float), parameters).value)
+
+    @np.errstate(all="ignore")
+    def rvs(self, parameters: Parameters, rng: np.random.Generator) -> Floats:
+        """Whole numbers as floats, which cannot overflow."""
+        return self._distribution.rvs(parameters, rng)
+
+    @cached_property
+    def _distribution(self) -> Distribution:
+        if not self.truncated.any():
+            return self.family.distribution
+        # Bounds that all rows share also hold for new rows, however many.
+        lb, ub = (bound[0] if np.all(bound == bound[0]) else bound for bound in (self.lb, self.ub))
+        return Truncated(self.family.distribution, lb, ub)
+
+    @cached_property
+    def _range(self) -> tuple[Floats, Floats]:
+        return np.where(self.observed, self.low, 0), np.where(self.observed, self.high, np.inf)
+
+    @cached_property
+    def _exact(self) -> bool:
+        return bool(np.all(self.low == self.high))
+
+    @np.errstate(all="ignore")
+    def _log_probability(self, parameters: Parameters, derivatives: bool) -> LogProbability:
+        if self._exact:
+            return self._distribution.log_pmf(self.low, parameters, derivatives)
+        return self._distribution.log_between(*self._range, parameters, derivatives)
+
+
+def make_likelihood(
+    family: Family,
+    counts: Any,
+    *,
+    lb: Any = None,
+    ub: Any = None,
+    censoring: Any = None,
+    upper: Any = None,
+    weights: Any = None,
+    name: str = "y",
+    index: Any = None,
+) -> Likelihood:
+    """Check a response. Each option is one value or one a row; ``name`` and ``index`` are for messages.
+
+    Truncation keeps lb ≤ Y ≤ ub. Censoring is as in brms: ``none`` (0) is Y = y, ``left`` (−1) is Y ≤ y,
+    ``right`` (1) is Y > y and ``interval`` (2) is y < Y ≤ upper.
+    """
+    return Likelihood(
+        family, *checked_response(family, counts, lb, ub, censoring, upper, weights, name, index)
+    )

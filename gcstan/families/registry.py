@@ -1,0 +1,61 @@
+"""The families by name."""
+
+from functools import cached_property
+
+from gcstan.errors import ModelError
+from gcstan.families.base import Distribution
+from gcstan.families.gamma_count import GammaCount, Poisson
+from gcstan.families.jittered import Jittered
+from gcstan.families.negative_binomial import NegativeBinomial
+from gcstan.families.wrappers import ZeroInflated, hurdle
+from gcstan.record import Record
+
+# Each distribution, with the label of its dispersion parameter.
+_BASES: dict[str, tuple[Distribution, str | None]] = {
+    "gammacount": (GammaCount(), "alpha"),
+    "poisson": (Poisson(), None),
+    "negbinomial": (NegativeBinomial(), "shape"),
+    "jittered": (Jittered(), "sigma"),
+}
+_PREFIXES = ("", "hurdle_", "zero_inflated_")
+
+NAMES = (*(prefix + base for prefix in _PREFIXES for base in _BASES if base != "jittered"), "jittered")
+
+
+class Family(Record):
+    name: str
+
+    @property
+    def base(self) -> str:
+        """The name without a hurdle or inflation."""
+        return self.name.rpartition("_")[2]
+
+    @property
+    def zeros(self) -> str | None:
+        """``hurdle``, ``zero_inflated`` or None."""
+        return self.name.rpartition("_")[0] or None
+
+    @property
+    def has_zero(self) -> bool:
+        return self.zeros is not None
+
+    @property
+    def dispersion(self) -> str | None:
+        """The label of the dispersion parameter, if there is one."""
+        return _BASES[self.base][1]
+
+    @cached_property
+    def distribution(self) -> Distribution:
+        inner = _BASES[self.base][0]
+        if self.zeros is None:
+            return inner
+        return hurdle(inner) if self.zeros == "hurdle" else ZeroInflated(inner)
+
+
+def get_family(name: str) -> Family:
+    if name not in NAMES:
+        raise ModelError(
+            f"There is no family {name!r}. Choose gammacount, poisson or negbinomial, "
+            "one of those after hurdle_ or zero_inflated_, or jittered."
+        )
+    return Family(name)

@@ -1,0 +1,98 @@
+"""The number of events in unit time when waiting times are Gamma(α, rate α·rate): its moments and draws."""
+
+import numpy as np
+from scipy import special
+
+from gcstan.arrays import Floats, Mask
+
+# Terms and corrections below exp(−this) are lost in rounding.
+_NEGLIGIBLE = 36.0
+
+
+def expected_events(eta: Floats, alpha: Floats) -> Floats:
+    """E[Y] = Σ G(kα, α exp η)."""
+    rate, alpha = np.broadcast_arrays(np.exp(eta), alpha)
+    mean = np.asarray(rate + (1 / alpha - 1) / 2)
+    early = _unsettled(rate, alpha)
+    certain, excess, _ = _sum_tails(rate[early], alpha[early])
+    mean[early] = certain + excess
+    return mean
+
+
+def event_variance(rate: Floats, alpha: Floats) -> Floats:
+    rate, alpha = np.broadcast_arrays(rate, alpha)
+    variance = np.asarray(rate / alpha + (1 - 1 / alpha**2) / 12)
+    early = _unsettled(rate, alpha)
+    _, excess, square = _sum_tails(rate[early], alpha[early])
+    variance[early] = np.maximum(square - excess**2, 0)
+    return variance
+
+
+def _unsettled(rate: Floats, alpha: Floats) -> Mask:
+    """Where the moments have not reached their asymptotes.
+
+    The gap fades as exp(−x), x = α·rate. Above α = 4 an oscillation outlasts that: the pole of the renewal
+    function's Laplace transform at exp(2πi/α) − 1.
+    """
+    damping = 2 * np.sin(np.pi / np.maximum(alpha, 4)) ** 2
+    return np.asarray(alpha * rate * damping < _NEGLIGIBLE)
+
+
+def _sum_tails(rate: Floats, alpha: Floats) -> tuple[Floats, Floats, Floats]:
+    """A count c that Y is certain to reach, E[Y − c] and E[(Y − c)²], for flat arrays."""
+    x = alpha * rate
+    certain = np.floor(np.maximum(x - np.sqrt(2 * _NEGLIGIBLE * x), 0) / alpha)
+    excess, square = np.zeros_like(x), np.zeros_like(x)
+    active, done = np.arange(x.size), 0
+    while active.size:
+        # Few elements take many terms a pass, since a small α needs thousands.
+        width = int(np.clip(2**14 // active.size, 1, 4 + done))
+        steps = np.arange(done + 1, done + width + 1)
+        tails = special.gammainc(alpha[active, None] * (certain[active, None] + steps), x[active, None])
+        excess[active] += tails.sum(axis=1)
+        square[active] += tails @ (2.0 * steps - 1)
+        active, done = active[tails[:, -1] > np.exp(-_NEGLIGIBLE) * excess[active]], done + width
+    return certain, excess, square
+
+
+def count_events(rate: Floats, alpha: Floats, rng: np.random.Generator) -> Floats:
+    """Exact draws, in a few steps whatever the rate. The two arrays have one shape."""
+    counts = np.empty(rate.size)
+    flat_rate, flat_alpha = rate.ravel(), alpha.ravel()
+    for start in range(0, rate.size, 2**15):
+        block = slice(start, start + 2**15)
+        counts[block] = _leap(flat_rate[block], flat_alpha[block], rng)
+    return counts.reshape(rate.shape)
+
+
+def _leap(rate: Floats, alpha: Floats, rng: np.random.Generator) -> Floats:
+    """Leap over as many events as are expected in the time left, until a leap passes the end."""
+    # Beyond this the spread of Y is below the spacing of floats.
+    ordinary = rate < 1e34
+    counts = np.where(ordinary, 0, rate)
+    left, span, gap = alpha * rate, np.zeros_like(rate), np.zeros_like(rate)
+    active = np.flatnonzero(ordinary)
+    while active.size:
+        shape, time = alpha[active], left[active]
+        events = np.floor(time / shape) + 1
+        wait = rng.standard_gamma(events * shape)
+        inside = wait < time
+        span[active], gap[active] = wait, events
+        active = active[np.flatnonzero(inside)]
+        counts[active] += gap[active]
+        left[active] -= span[active]
+    # Now `gap` events take the time `span`, which is more than is left. Given that, an event between them falls
+    # at a beta-distributed share of the span.
+    active = np.flatnonzero(gap > 1)
+    shape, time, whole, events = alpha[active], left[active], span[active], gap[active]
+    while active.size:
+        step = np.clip(np.rint(events * time / whole), 1, events - 1)
+        step = np.where(step < events, step, events / 2)
+        wait = whole * rng.beta(step * shape, (events - step) * shape)
+        inside = wait < time
+        counts[active] += inside * step
+        time = time - inside * wait
+        whole, events = np.where(inside, whole - wait, wait), np.where(inside, events - step, step)
+        rest = np.flatnonzero((events > 1) & (time > 0))
+        active, shape, time, whole, events = active[rest], shape[rest], time[rest], whole[rest], events[rest]
+    return counts

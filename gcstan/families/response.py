@@ -1,0 +1,102 @@
+"""Checks on a response and its options."""
+
+from typing import Any
+
+import numpy as np
+
+from gcstan.arrays import Floats, Ints, Mask
+from gcstan.errors import DataError, ModelError, some
+from gcstan.families.registry import Family
+
+_LEFT, _NONE, _RIGHT, _INTERVAL = -1, 0, 1, 2
+_KINDS = {
+    "left": _LEFT,
+    "none": _NONE,
+    "right": _RIGHT,
+    "interval": _INTERVAL,
+    "false": _NONE,
+    "true": _RIGHT,
+}
+_CODES = _KINDS | {spelling: code for code in _KINDS.values() for spelling in (f"{code}", f"{code}.0")}
+# Whole numbers above this are not all floats.
+_LARGEST = 2.0**53
+
+
+def checked_response(
+    family: Family,
+    counts: Any,
+    lb: Any,
+    ub: Any,
+    censoring: Any,
+    upper: Any,
+    weights: Any,
+    name: str,
+    index: Any,
+) -> tuple[Floats, ...]:
+    """The columns of a Likelihood: counts, low, high, lb, ub and weights."""
+    counts = np.array(counts, dtype=float)
+    observed = ~np.isnan(counts)
+
+    def column(values: Any, default: float) -> Floats:
+        return np.full(counts.shape, default if values is None else values, dtype=float)
+
+    def refuse(bad: Mask, values: Any, problem: str) -> None:
+        if bad.any():
+            rows = np.flatnonzero(bad) if index is None else np.asarray(index)[bad]
+            shown = (f"{value:.10g}" if isinstance(value, float) else value for value in values[bad][:5])
+            found = ", ".join(str(value) for value in shown)
+            raise DataError(f"{problem}: found {found} in row{'s' * (len(rows) > 1)} {some(rows)}.")
+
+    lb, ub, weights = column(lb, 0), column(ub, np.inf), column(weights, 1)
+    refuse(~_whole(lb), lb, "The bound lb of trunc() must be a whole number")
+    refuse(~_whole(ub), ub, "The bound ub of trunc() must be a whole number")
+    lb = np.maximum(lb, 0)
+    refuse(ub <= lb, ub, "The bound ub of trunc() must be above lb")
+    if family.has_zero and len(lb) and np.all(lb > 0):
+        raise ModelError(f"trunc() rules out zeros, so {family.name} has none to model. Use {family.base}.")
+
+    weights[~observed & np.isnan(weights)] = 1
+    refuse(~(np.isfinite(weights) & (weights >= 0)), weights, "Weights must be finite and not negative")
+
+    given = np.broadcast_to(np.asarray(_NONE if censoring is None else censoring).astype(str), counts.shape)
+    kinds = _censoring_codes(given)
+    refuse(
+        observed & (kinds > _INTERVAL), given, "cens() takes none, left, right or interval (0, -1, 1 or 2)"
+    )
+    interval = observed & (kinds == _INTERVAL)
+    refuse(
+        ~observed & np.isin(kinds, (_LEFT, _RIGHT, _INTERVAL)), counts, f"A censored {name!r} needs its bound"
+    )
+
+    # An interval is open on the left, so one that holds zero starts at −1.
+    refuse(counts < np.where(interval, -1, 0), counts, f"The response {name!r} must not be negative")
+    refuse(observed & ~_whole(counts), counts, f"The response {name!r} must hold whole numbers")
+    refuse(counts > _LARGEST, counts, f"The response {name!r} must be at most 2^53")
+    if upper is None and interval.any():
+        raise DataError("Interval censoring needs the upper ends: write cens(kind, upper).")
+    upper = column(upper, np.nan)
+    problem = f"An interval is {name} < Y ≤ upper, so upper must be a whole number above {name!r}"
+    refuse(interval & ~(_whole(upper) & (upper > counts)), upper, problem)
+
+    low = np.maximum(np.select([kinds == _LEFT, kinds > _NONE], [0 * counts, counts + 1], counts), lb)
+    high = np.minimum(np.select([kinds == _RIGHT, interval], [np.inf, upper], counts), ub)
+    refuse(low > high, counts, f"The response {name!r} must lie within the bounds of trunc()")
+
+    counted = observed & (weights > 0)
+    if observed.any() and not counted.any():
+        raise DataError("Every weight is zero, so there is nothing to fit.")
+    if counted.any() and np.all(high[counted] == 0):
+        raise DataError(f"The response {name!r} is zero in every row, so its rate cannot be estimated.")
+    return counts, low, high, lb, ub, weights
+
+
+def _whole(values: Floats) -> Mask:
+    return np.asarray(values == np.floor(values))
+
+
+def _censoring_codes(given: Any) -> Ints:
+    """Anything unknown gets a code above the known ones."""
+    spellings, positions = np.unique(given, return_inverse=True)
+    return np.array([_CODES.get(text.strip().lower(), _INTERVAL + 1) for text in spellings], dtype=int)[
+        positions
+    ]
