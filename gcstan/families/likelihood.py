@@ -75,6 +75,9 @@ class Likelihood(Record):
         """Of one replicate of each row, unweighted. A missing response has probability 1."""
         return self._log_probability(parameters, derivatives=False).value
 
+    def log_likelihood_many(self, parameters: Parameters) -> Floats:
+        return self.log_likelihood(parameters)
+
     def derivatives(self, parameters: Parameters) -> tuple[Floats, Floats, Floats]:
         """The log-likelihood and its first two derivatives in η."""
         value, slope, curvature = np.broadcast_arrays(*self._log_probability(parameters, derivatives=True))
