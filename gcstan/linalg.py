@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import qdldl
 from scipy import sparse
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from gcstan.arrays import Floats, Ints, Sparse
 
@@ -58,6 +58,12 @@ class Cholesky:
         for solution, column in zip(solutions, np.ascontiguousarray(right.T), strict=True):
             solution[:] = self._solver.solve(column)
         return solutions.T
+
+    def correlate(self, normals: Floats) -> Floats:
+        """Turn columns of standard normals into draws from N(0, A⁻¹)."""
+        draws = normals / np.sqrt(self._pivots)[:, None]
+        self._recursion.substitute(self._lower, draws)
+        return draws[np.argsort(self._order)]
 
     def selected_inverse(self) -> Floats:
         """The entries of A⁻¹ on the pattern."""
@@ -114,8 +120,7 @@ class _Takahashi:
     def run(self, lower: Floats, pivots: Floats) -> Floats:
         inverse = np.concatenate([np.empty_like(lower), 1 / pivots])
         if len(self._top):
-            factor = np.eye(len(self._top), order="F")
-            factor[self._top_cells] = lower[self._top_entries]
+            factor = self._top_factor(lower)
             factor *= np.sqrt(pivots[self._top])
             top, _ = lapack.dpotri(factor, lower=True, overwrite_c=True)
             inverse[self._top_entries] = top[self._top_cells]
@@ -125,6 +130,20 @@ class _Takahashi:
             inverse[entries] = -sums
             inverse[diagonal] += np.add.reduceat(sums * lower[entries], column_starts)
         return inverse
+
+    def substitute(self, lower: Sparse, right: Floats) -> None:
+        """Overwrite the columns of ``right`` with L′⁻¹ times them, by the same levels."""
+        if len(self._top):
+            top = self._top_factor(lower.data)
+            right[self._top] = blas.dtrsm(1.0, top, right[self._top].T, side=1, lower=True).T
+        for diagonal, entries, column_starts, *_ in self._levels:
+            parts = (lower.data[entries], lower.indices[entries], np.append(column_starts, len(entries)))
+            right[diagonal - lower.nnz] -= sparse.csr_array(parts, (len(diagonal), self._size)) @ right
+
+    def _top_factor(self, lower: Floats) -> Floats:
+        factor = np.eye(len(self._top), order="F")
+        factor[self._top_cells] = lower[self._top_entries]
+        return factor
 
 
 def _heights(starts: Ints, rows: Ints) -> Ints:

@@ -1,0 +1,135 @@
+"""The mode and curvature of the hyperparameters' posterior, under Laplace's approximation."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from gcstan.arrays import Floats
+from gcstan.engines.latent.model import Conditional, LatentModel
+from gcstan.errors import FitError
+from gcstan.priors.base import Hyperparameter
+
+MAX_ITERATIONS = 60
+# Where the search begins, by role. Other roles begin in the middle of their range.
+STARTS = {"alpha": 1.0, "shape": 10.0, "sd": 0.3}
+# On the unconstrained scale: the longest step, and the largest standard deviation that is believed.
+LONGEST_STEP = 2.0
+WIDEST = 3.0
+# The step of finite differences, in posterior standard deviations and at most on the unconstrained scale.
+DIFFERENCE = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """A Gaussian approximation on the unconstrained scale, and the coefficients' at its centre."""
+
+    free: Floats
+    covariance: Floats
+    conditional: Conditional
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    free: Floats
+    log_posterior: float
+    conditional: Conditional
+
+
+def find_mode(latent: LatentModel, *, tolerance: float = 0.15) -> Mode:
+    """Newton's method on finite differences, until a step is under ``tolerance`` standard deviations.
+
+    Differences are taken along the axes of the latest curvature, which keeps them accurate on a ridge.
+    """
+    here = _try(latent, np.array([_start(h) for h in latent.spec.hyperparameters], dtype=float), None)
+    count = len(here.free)
+    if count == 0:
+        return Mode(here.free, np.empty((0, 0)), here.conditional)
+    moves = 0.05 * np.eye(count)
+    for iteration in range(MAX_ITERATIONS):
+        # Cross terms are most of the cost for many hyperparameters, and the axes remember them meanwhile.
+        crossed = count <= 3 or iteration % 3 == 1
+        gradient, hessian, drift = _differentiate(latent, here, moves, crossed)
+        eigenvalues, vectors = np.linalg.eigh(hessian)
+        variances = 1 / np.maximum(np.abs(eigenvalues), WIDEST**-2)
+        covariance = (vectors * variances) @ vectors.T
+        step = covariance @ gradient
+        decrement = float(gradient @ step)
+        better = _search(latent, here, step, decrement, drift)
+        here = better or here
+        if iteration > 0 and (decrement < tolerance**2 or (better is None and crossed)):
+            return Mode(here.free, covariance, here.conditional)
+        moves = vectors * DIFFERENCE * np.minimum(np.sqrt(variances), 1.0)
+    raise FitError("The hyperparameters have no posterior mode. Give them more informative priors.")
+
+
+def _start(hyperparameter: Hyperparameter) -> float:
+    low, high = hyperparameter.prior.support
+    value = STARTS.get(hyperparameter.role, np.nan)
+    return float(hyperparameter.unconstrain(value)) if low < value < high else 0.0
+
+
+def _try(latent: LatentModel, free: Floats, start: Floats | None) -> _Trial:
+    values = latent.values(free)
+    conditional = latent.conditional_at(values, start)
+    log_prior = sum(
+        float(hyperparameter.prior.smoothed_logpdf(value) + hyperparameter.log_jacobian(position))
+        for hyperparameter, value, position in zip(latent.spec.hyperparameters, values, free, strict=True)
+    )
+    if not np.isfinite(log_prior + conditional.log_marginal):
+        raise FitError("The hyperparameters' posterior density cannot be computed near its mode.")
+    return _Trial(free, conditional.log_marginal + log_prior, conditional)
+
+
+def _differentiate(
+    latent: LatentModel, here: _Trial, moves: Floats, crossed: bool
+) -> tuple[Floats, Floats, Floats]:
+    """The gradient, the negative Hessian and the derivative of the coefficients' mode, from these moves."""
+    mode = here.conditional.mode
+    count = len(here.free)
+    ahead, behind = np.empty((2, count))
+    shifts, bends = np.empty((2, count, len(mode)))
+    for j, move in enumerate(moves.T):
+        forward = _try(latent, here.free + move, mode)
+        backward = _try(latent, here.free - move, 2 * mode - forward.conditional.mode)
+        ahead[j] = forward.log_posterior - here.log_posterior
+        behind[j] = backward.log_posterior - here.log_posterior
+        shifts[j] = forward.conditional.mode - mode
+        bends[j] = (forward.conditional.mode + backward.conditional.mode) / 2 - mode
+    hessian = np.diag(-ahead - behind)
+    for j, k in combinations(range(count) if crossed else (), 2):
+        both = _try(latent, here.free + moves[:, j] + moves[:, k], mode + shifts[j] + shifts[k])
+        hessian[j, k] = hessian[k, j] = ahead[j] + ahead[k] + here.log_posterior - both.log_posterior
+    inverse = np.linalg.inv(moves)
+    return (ahead - behind) / 2 @ inverse, inverse.T @ hessian @ inverse, inverse.T @ (shifts - bends)
+
+
+def _search(
+    latent: LatentModel, here: _Trial, step: Floats, decrement: float, drift: Floats
+) -> _Trial | None:
+    """Halve the step until it gains, or double it while it gains more than a quadratic would."""
+    longest = LONGEST_STEP / max(float(np.abs(step).max()), 1e-300)
+    length = min(1.0, longest)
+    best = here
+    for _ in range(8):
+        free = here.free + length * step
+        # The mode is extrapolated over short moves only, as it levels off over long ones.
+        move = free - best.free
+        start = best.conditional.mode + move @ drift / (1 + np.abs(move).max())
+        try:
+            trial = _try(latent, free, start)
+        except FitError:
+            trial = here
+        if trial.log_posterior > best.log_posterior:
+            best = trial
+            promised = length * decrement * (1 - length / 2)
+            if not (decrement > 1 and 1 <= length <= longest / 2):
+                break
+            if best.log_posterior - here.log_posterior < 1.15 * promised:
+                break
+            length *= 2
+        elif best is here and length**2 * decrement > 0.01:
+            length /= 3
+        else:
+            break
+    return None if best is here else best

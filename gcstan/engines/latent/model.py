@@ -1,0 +1,177 @@
+"""The posterior of the coefficients given the hyperparameters: its mode, by Newton's method."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from gcstan.arrays import Floats, Sparse
+from gcstan.engines.latent.prior import LatentPrior
+from gcstan.engines.latent.rows import differences, merge_rows, stack_designs
+from gcstan.engines.latent.system import System
+from gcstan.errors import FitError
+from gcstan.specification import Specification
+
+MAX_ITERATIONS = 200
+MAX_HALVINGS = 40
+# Newton's method stops when its next step is this short, in squared posterior standard deviations.
+TOLERANCE = 1e-7
+# No step moves a predictor by more than this, since curvature on a log scale says little so far away.
+LONGEST_MOVE = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class Conditional:
+    """The Gaussian approximation at the mode of the coefficients, for one value of the hyperparameters."""
+
+    latent: "LatentModel"
+    mode: Floats
+    # Laplace's approximation to log p(y | hyperparameters), constants included.
+    log_marginal: float
+    # The log-likelihood's first and negative second derivatives, for each row of the stacked design.
+    slopes: Floats
+    weights: Floats
+
+    @cached_property
+    def curvature(self) -> Sparse:
+        """Z′WZ, which is positive semi-definite."""
+        design = self.latent.stacked_design
+        product = design.T @ (sparse.diags_array(self.weights) @ design)
+        return sparse.csr_array((product + product.T) / 2)
+
+    @cached_property
+    def gradient(self) -> Floats:
+        """Of the log-likelihood, with respect to the coefficients."""
+        return self.latent.system.pattern.transposed_times(self.slopes)
+
+
+class _Iterate(NamedTuple):
+    coefficients: Floats
+    # The log posterior up to a constant, or −∞ where it or its derivatives cannot be computed.
+    objective: float
+    prior_gradient: Floats
+    slopes: Floats
+    weights: Floats
+
+
+class LatentModel:
+    """A specification's observed rows, with equal ones merged, under a Gaussian prior on all coefficients.
+
+    A shrinkage prior is replaced by the fixed ``shrunk_variances``, which are 1 by default.
+    """
+
+    def __init__(self, spec: Specification, shrunk_variances: Floats | None = None) -> None:
+        self.spec = spec
+        self.size = spec.size
+        # `merged_into` gives, for each observed row of the specification, its row here.
+        rows, self.merged_into = merge_rows(spec)
+        weights = np.bincount(self.merged_into, spec.likelihood.weights[spec.likelihood.observed])
+        self.likelihood = spec.likelihood.take(rows).reweighted(weights)
+        whole = len(rows) == len(spec.data)
+        self.designs = {name: design if whole else design[rows] for name, design in spec.designs.items()}
+        self.offsets = {name: offset[rows] for name, offset in spec.offsets.items()}
+        self.stacked_design = stack_designs(list(self.designs.values()))
+        self.prior = LatentPrior(spec, shrunk_variances)
+        self.constraints = self.prior.constraints
+        self.linear_prior = (self.prior.linear_precision, self.prior.mean)
+        self._offsets = np.array(list(self.offsets.values()))
+
+    @cached_property
+    def system(self) -> System:
+        return System(self.stacked_design, self.prior)
+
+    def values(self, free: Floats) -> Floats:
+        """The hyperparameters on their own scale."""
+        pairs = zip(self.spec.hyperparameters, free, strict=True)
+        return np.array([hyperparameter.constrain(value) for hyperparameter, value in pairs], dtype=float)
+
+    def prior_precision(self, free: Floats) -> Sparse:
+        return self.prior.precision(self.prior.weights(self.values(free)))
+
+    def conditional(self, free: Floats, start: Floats | None = None) -> Conditional:
+        """Find the mode, from ``start`` (which meets the constraints) or from the data."""
+        return self.conditional_at(self.values(free), start)
+
+    def conditional_at(self, values: Floats, start: Floats | None = None) -> Conditional:
+        """The same, for hyperparameters on their own scale."""
+        # Overflow at a trial point shows as a non-finite objective, and the step is shortened.
+        with np.errstate(all="ignore"):
+            penalty = self.prior.weights(values)
+            here = None if start is None else self._evaluate(values, penalty, start)
+            if here is None or here.objective == -np.inf:
+                here = self._evaluate(values, penalty, self._start(penalty))
+            if here.objective == -np.inf:
+                raise FitError("The likelihood cannot be computed at the starting values.")
+            return self._newton(values, penalty, here)
+
+    def _newton(self, values: Floats, penalty: Floats, here: _Iterate) -> Conditional:
+        system = self.system
+        for _ in range(MAX_ITERATIONS):
+            system.factorise(penalty, here.weights)
+            gradient = system.pattern.transposed_times(here.slopes) + here.prior_gradient
+            step = system.solve(gradient)
+            decrement = float(gradient @ step)
+            better = None if decrement < TOLERANCE else self._search(values, penalty, here, step, decrement)
+            if better is None:
+                # Rounding error may stop the search just short of the tolerance.
+                if not abs(decrement) < 1e-2:
+                    break
+                log_ratio = self.prior.log_determinant(values) - system.log_determinant
+                log_marginal = here.objective + (decrement + log_ratio) / 2
+                return Conditional(self, here.coefficients + step, log_marginal, here.slopes, here.weights)
+            here = better
+        raise FitError("Newton's method found no posterior mode for the coefficients.")
+
+    def _search(
+        self, values: Floats, penalty: Floats, here: _Iterate, step: Floats, decrement: float
+    ) -> _Iterate | None:
+        """Backtrack until the log posterior rises by a share of what the step promises."""
+        length = 1.0
+        if decrement > 1:
+            length = min(1.0, LONGEST_MOVE / np.abs(self.system.pattern.times(step)).max())
+        for _ in range(MAX_HALVINGS if decrement > 1e-4 else 2):
+            trial = self._evaluate(values, penalty, here.coefficients + length * step)
+            if trial.objective > here.objective + 0.1 * length * decrement:
+                return trial
+            length /= 2
+        return None
+
+    def _evaluate(self, values: Floats, penalty: Floats, coefficients: Floats) -> _Iterate:
+        stacked = self.system.pattern.times(coefficients)
+        links = stacked[: self._offsets.size].reshape(self._offsets.shape) + self._offsets
+        value, slopes, curvatures = self._derivatives(links, values)
+        replicates = self.likelihood.weights
+        slopes, weights = (slopes * replicates).ravel(), (curvatures * replicates).ravel()
+        log_prior, prior_gradient = self.prior.kernel(penalty, coefficients)
+        objective = float(value @ replicates) + log_prior
+        if not np.isfinite(objective + slopes @ weights):
+            objective = -np.inf
+        return _Iterate(coefficients, objective, prior_gradient, slopes, weights)
+
+    def _derivatives(self, links: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
+        if len(links) == 1 and self.likelihood.plain:
+            value, slope, second = self.likelihood.derivatives(
+                self.spec.parameters({"mean": links[0]}, values)
+            )
+            return value, slope, np.abs(second)
+
+        def log_likelihood(at: Floats) -> Floats:
+            named = dict(zip(self.designs, at, strict=True))
+            return self.likelihood.log_likelihood(self.spec.parameters(named, values))
+
+        return differences(log_likelihood, links)
+
+    def _start(self, penalty: Floats) -> Floats:
+        """Penalised least squares of log(y + ½), and of zero for any further predictor."""
+        counts = self.likelihood.typical + 0.5
+        pattern = self.system.pattern
+        weights, targets = np.zeros((2, pattern.count // len(counts), len(counts)))
+        weights[: len(self.designs)] = self.likelihood.weights
+        # Poisson's weights, but capped so that one gross outlier cannot drag all the other rows along.
+        weights[0] *= np.minimum(counts, 4 * np.median(counts))
+        targets[0] = np.log(counts) - self._offsets[0]
+        self.system.factorise(penalty, weights.ravel())
+        pull = self.prior.linear_precision @ self.prior.mean
+        return self.system.solve(pattern.transposed_times((weights * targets).ravel()) + pull)
