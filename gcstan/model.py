@@ -1,0 +1,131 @@
+"""The front door: a model, and the call that builds and fits one."""
+
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from html import escape
+from numbers import Integral
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from gcstan import engines
+from gcstan.engines.draws import Settings
+from gcstan.errors import ModelError
+from gcstan.formula.build import build_specification, describe
+from gcstan.priors.base import Prior
+from gcstan.results.fit import Fit
+from gcstan.specification import Specification
+
+if TYPE_CHECKING:
+    from gcstan.engines.nuts.program import Program
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Model:
+    """A count regression, checked and ready to fit. It is immutable, and prints its terms and priors.
+
+    Args:
+        formula: Such as ``"deaths ~ s(smoking) + mrf(region) + offset(log(expected))"``.
+        data: A DataFrame, or the path of a CSV, TSV, Excel or Parquet file.
+        graph: The neighbours for ``mrf`` terms, in any form that ``read_graph`` takes, or a dict of them by column.
+        family: ``gammacount``, ``poisson`` or ``negbinomial``, alone or after ``hurdle_`` or
+            ``zero_inflated_``; or ``jittered``.
+        priors: Priors, or their spellings, by label. ``"sd"`` sets every scale and ``"slopes"`` every slope.
+        dispersion: A formula such as ``"~ z"`` for the log of the dispersion.
+        zero: A formula for the logit of a hurdle's or an inflation's probability of zero.
+    """
+
+    specification: Specification
+
+    def __init__(
+        self,
+        formula: str,
+        data: pd.DataFrame | str | PathLike[str],
+        *,
+        graph: Any = None,
+        family: str = "gammacount",
+        priors: Mapping[str, Prior | str] | None = None,
+        dispersion: str | None = None,
+        zero: str | None = None,
+    ) -> None:
+        specification = build_specification(
+            formula, data, graph=graph, family=family, priors=priors, dispersion=dispersion, zero=zero
+        )
+        object.__setattr__(self, "specification", specification)
+
+    def fit(
+        self,
+        method: str = "nuts",
+        *,
+        seed: int | None = None,
+        chains: int | None = None,
+        draws: int | None = None,
+        warmup: int | None = None,
+        progress: bool = True,
+        cores: int | None = None,
+    ) -> Fit:
+        """Draw from the posterior.
+
+        Args:
+            method: ``nuts`` (exact), ``laplace`` (fast, and needs no compiler) or ``gibbs`` (the jittered family).
+            seed: Makes the fit repeatable. The one used is kept in the fit.
+            chains: The number of Markov chains.
+            draws: Draws to keep from each chain. By default NUTS goes on until it has converged.
+            warmup: Iterations to discard from each chain.
+            progress: Show progress on standard error.
+            cores: The most chains to run at once; by default, one for each core.
+        """
+        settings = Settings(
+            seed=secrets.randbits(31) if seed is None else _whole_number("seed", seed, 0),
+            chains=None if chains is None else _whole_number("chains", chains, 1),
+            draws=None if draws is None else _whole_number("draws", draws, 1),
+            warmup=None if warmup is None else _whole_number("warmup", warmup, 0),
+            cores=None if cores is None else _whole_number("cores", cores, 1),
+            progress=progress,
+        )
+        return Fit(self.specification, engines.run(self.specification, method, settings))
+
+    @property
+    def stan_code(self) -> str:
+        """The self-contained Stan program."""
+        return self._program().code
+
+    @property
+    def stan_data(self) -> dict[str, Any]:
+        """The program's data. It includes the whitening, so asking for it finds the posterior mode."""
+        return self._program().data
+
+    def _program(self) -> "Program":
+        from gcstan.engines.nuts.program import Program
+
+        return Program.for_model(self.specification)
+
+    def __repr__(self) -> str:
+        return describe(self.specification)
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(repr(self))}</pre>"
+
+
+def fit(
+    formula: str,
+    data: pd.DataFrame | str | PathLike[str],
+    *,
+    graph: Any = None,
+    family: str = "gammacount",
+    priors: Mapping[str, Prior | str] | None = None,
+    dispersion: str | None = None,
+    zero: str | None = None,
+    **options: Any,
+) -> Fit:
+    """Build a `Model` and fit it. ``options`` are those of `Model.fit`, such as ``method`` and ``seed``."""
+    model = Model(formula, data, graph=graph, family=family, priors=priors, dispersion=dispersion, zero=zero)
+    return model.fit(**options)
+
+
+def _whole_number(name: str, value: object, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ModelError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
