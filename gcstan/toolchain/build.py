@@ -1,0 +1,122 @@
+"""Compile one Stan program with CmdStan's make."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+from contextlib import nullcontext, suppress
+from pathlib import Path
+
+from gcstan.errors import ToolchainError
+from gcstan.toolchain.cmdstan import CmdStan
+from gcstan.toolchain.folders import locked
+
+SUFFIX = ".exe" if os.name == "nt" else ""
+# CXXFLAGS_PROGRAM reaches the program alone. Setting STAN_NO_RANGE_CHECKS in make would rebuild CmdStan's
+# main object as well, and a precompiled header would cost 900 MB inside CmdStan.
+# None of these flags changes a floating-point result or ties the program to one processor.
+FLAGS = (
+    "STANCFLAGS=--O1 --filename-in-msg=model.stan",
+    "CXXFLAGS_PROGRAM=-DSTAN_NO_RANGE_CHECKS -DNDEBUG -fno-math-errno -pipe -w",
+    "PRECOMPILED_HEADERS=false",
+)
+_SAFE_FOR_MAKE = re.compile(r"([A-Za-z]:)?[\w./+-]+")
+
+
+def build(source: str, cmdstan: CmdStan, executable: Path, *, progress: bool) -> None:
+    """Compile `source` to `executable`. An interruption leaves neither a process nor a file behind."""
+    if faults := cmdstan.faults():
+        raise ToolchainError(" ".join(faults))
+    with (
+        # The first build also compiles CmdStan's own parts, which two makes must not do at once.
+        nullcontext() if cmdstan.is_built else locked("toolchain"),
+        tempfile.TemporaryDirectory(prefix="gcstan-", dir=_safe_folder(executable.parent)) as folder,
+    ):
+        target = Path(folder, "model" + SUFFIX)
+        target.with_suffix(".stan").write_text(source, encoding="utf-8")
+        command = [str(cmdstan.make), "--silent", *FLAGS, *_conda_settings(cmdstan), target.as_posix()]
+        environment = cmdstan.environment | {
+            "TMPDIR": folder,
+            "CONDA_LIBRARIES": str(cmdstan.home.parent.parent / "lib"),
+        }
+        status, output = _run(command, cmdstan.home, environment, progress)
+        if status != 0 or not target.exists():
+            raise ToolchainError(_explain(output, cmdstan))
+        shutil.move(target, executable)
+
+
+def _safe_folder(preferred: Path) -> Path:
+    """A place to build in. Make cannot name a target whose path has a space, bracket or the like."""
+    for folder in (preferred, Path(tempfile.gettempdir()), Path(preferred.anchor, "tmp")):
+        if _SAFE_FOR_MAKE.fullmatch(folder.as_posix()) and os.access(folder, os.W_OK):
+            return folder
+    raise ToolchainError(
+        "Make needs a folder whose path has no spaces or punctuation. Set TMPDIR to such a folder."
+    )
+
+
+def _conda_settings(cmdstan: CmdStan) -> list[str]:
+    """Select conda's compiler and libraries, without make or its shell ever parsing their folder's name."""
+    compiler = cmdstan.conda_compiler
+    if not compiler:
+        return []
+    return [
+        f"CXX={compiler.name}",
+        "TBB_INC=../../include",
+        "TBB_LIB=../../lib",
+        'LDFLAGS_TBB=-L../../lib -Xlinker -rpath -Xlinker "$$CONDA_LIBRARIES" $(LDFLAGS_TBB_DTAGS)',
+    ]
+
+
+def _run(command: list[str], folder: Path, environment: dict[str, str], progress: bool) -> tuple[int, str]:
+    from tqdm import tqdm
+
+    with (
+        tqdm(
+            desc="Compiling the Stan program (once for each shape of model)",
+            bar_format="{desc}: {elapsed}",
+            disable=not progress,
+        ) as clock,
+        subprocess.Popen(
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+            process_group=None if os.name == "nt" else 0,
+        ) as make,
+    ):
+        try:
+            while True:
+                with suppress(subprocess.TimeoutExpired):
+                    output, _ = make.communicate(timeout=1)
+                    return make.returncode, output
+                clock.refresh()
+        except BaseException:
+            _stop(make)
+            raise
+
+
+def _stop(make: subprocess.Popen[str]) -> None:
+    """End make and the compilers under it, which outlive a make that is killed alone."""
+    if os.name == "nt":
+        subprocess.run(["taskkill", "/T", "/F", "/PID", str(make.pid)], capture_output=True, check=False)
+    else:
+        with suppress(ProcessLookupError):
+            os.killpg(make.pid, signal.SIGKILL)
+    # The pipe closes when the last of them has gone, after which their folder can be removed.
+    make.communicate()
+
+
+def _explain(output: str, cmdstan: CmdStan) -> str:
+    if not cmdstan.is_writable and re.search("Permission denied|Read-only file system", output):
+        return cmdstan.read_only_message
+    lines = [line[:300] for line in output.splitlines() if line.strip() and not line.startswith("--- ")]
+    # A C++ error is buried in pages of template notes; Stan's own errors are short.
+    shown = [line for line in lines if " error: " in line][:5] or lines[-20:]
+    advice = "'gcstan doctor' checks the installation."
+    return "\n".join([f"CmdStan in {cmdstan.home} could not compile the program:", *shown, advice])

@@ -1,0 +1,146 @@
+"""The cache of compiled programs: keyed on all that affects them, locked, atomic and bounded.
+
+An entry is an executable named by its key, with its source beside it. The executable appears by one
+rename, so whatever exists is whole. Its modification time is the time of its last use.
+"""
+
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gcstan.errors import ToolchainError
+from gcstan.toolchain.build import FLAGS, SUFFIX, build
+from gcstan.toolchain.cmdstan import INSTALLED_MARK, own_prefix, require_cmdstan
+from gcstan.toolchain.folders import cache_folder, locked
+
+if TYPE_CHECKING:
+    from cmdstanpy import CmdStanModel
+
+SIZE_LIMIT = 500_000_000
+# A program used within the last day may be about to run, so the size limit spares it.
+_SPARED_SECONDS = 24 * 3600
+_FRESH_SECONDS = 60
+_KEY = re.compile("[0-9a-f]{24}")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One compiled program. `size` is in bytes."""
+
+    key: str
+    size: int
+    last_used: datetime
+    executable: Path
+    source: Path
+
+
+def compiled(source: str, *, progress: bool = False) -> Path:
+    """The executable of a self-contained Stan program, compiled now unless it is in the cache."""
+    cmdstan = require_cmdstan(progress=progress)
+    key = hashlib.sha256(repr((source, FLAGS, cmdstan.identity)).encode()).hexdigest()[:24]
+    executable = _programs() / (key + SUFFIX)
+    with suppress(FileNotFoundError, NotADirectoryError):
+        # Neither a program in use nor one in a read-only cache can be evicted, so neither needs the lock.
+        if _age(executable) < _FRESH_SECONDS or not os.access(executable, os.W_OK):
+            return executable
+    with locked(key):
+        if executable.exists():
+            os.utime(executable)
+            return executable
+        try:
+            _programs().mkdir(exist_ok=True)
+            with tempfile.TemporaryDirectory(prefix=key + ".", dir=_programs()) as staging:
+                staged = Path(staging, executable.name)
+                build(source, cmdstan, staged, progress=progress)
+                _flush(staged)
+                executable.with_suffix(".stan").write_text(source, encoding="utf-8")
+                staged.replace(executable)
+        except OSError as error:
+            raise ToolchainError(f"Could not compile into the cache in {cache_folder()}: {error}") from error
+    _evict()
+    return executable
+
+
+def load_model(source: str, *, progress: bool = False) -> "CmdStanModel":
+    """The cached program as a cmdstanpy model."""
+    from cmdstanpy import CmdStanModel
+
+    return CmdStanModel(exe_file=compiled(source, progress=progress))
+
+
+def list_cache() -> list[Entry]:
+    """The compiled programs, most recently used first."""
+    entries = []
+    for key in _keys():
+        executable = _programs() / (key + SUFFIX)
+        with suppress(FileNotFoundError):
+            status = executable.stat()
+            used = datetime.fromtimestamp(status.st_mtime)
+            entries.append(Entry(key, status.st_size, used, executable, executable.with_suffix(".stan")))
+    return sorted(entries, key=lambda entry: entry.last_used, reverse=True)
+
+
+def clear_cache(*, toolchain: bool = False) -> list[Entry]:
+    """Remove the compiled programs and return them; with `toolchain`, also the CmdStan that gcstan installed.
+
+    A program that another process is compiling stays.
+    """
+    entries = list_cache()
+    removed = {key for key in _keys() if _remove(key, unused_for=None)}
+    if toolchain and own_prefix().exists():
+        with locked("toolchain"):
+            (own_prefix() / INSTALLED_MARK).unlink(missing_ok=True)
+            shutil.rmtree(own_prefix())
+    return [entry for entry in entries if entry.key in removed]
+
+
+def _programs() -> Path:
+    return cache_folder() / "programs"
+
+
+def _keys() -> set[str]:
+    """The keys of entries, and of what killed builds left. Files that are not ours are never touched."""
+    return set(filter(_KEY.fullmatch, (path.name.partition(".")[0] for path in _programs().glob("*"))))
+
+
+def _age(path: Path) -> float:
+    return time.time() - path.stat().st_mtime
+
+
+def _flush(file: Path) -> None:
+    """Put the contents on disk before the name, so that a power cut cannot leave an empty program."""
+    with file.open("rb+") as stream:
+        os.fsync(stream.fileno())
+
+
+def _evict() -> None:
+    total = 0
+    kept = set()
+    for entry in list_cache():
+        total += entry.size
+        if total <= SIZE_LIMIT:
+            kept.add(entry.key)
+    for key in _keys() - kept:
+        _remove(key, unused_for=_SPARED_SECONDS)
+
+
+def _remove(key: str, *, unused_for: float | None) -> bool:
+    executable = _programs() / (key + SUFFIX)
+    # Windows refuses to delete a running program.
+    with suppress(TimeoutError, PermissionError), locked(key, wait=False):
+        if unused_for is not None and executable.exists() and _age(executable) < unused_for:
+            return False
+        executable.unlink(missing_ok=True)
+        executable.with_suffix(".stan").unlink(missing_ok=True)
+        for staging in _programs().glob(key + ".*"):
+            shutil.rmtree(staging, ignore_errors=True)
+        return True
+    return False
