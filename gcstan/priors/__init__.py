@@ -1,0 +1,21 @@
+"""The priors that ``priors=`` accepts, as objects or spelt as text."""
+
+from gcstan.priors.base import Density, Prior
+from gcstan.priors.coefficients import Normal, StudentT
+from gcstan.priors.dispersion import Gamma, PCDispersion, PCShape
+from gcstan.priors.scales import GammaPrecision, HalfCauchy, HalfNormal, PCScale, UniformPrecision
+
+__all__ = [
+    "Density",
+    "Gamma",
+    "GammaPrecision",
+    "HalfCauchy",
+    "HalfNormal",
+    "Normal",
+    "PCDispersion",
+    "PCScale",
+    "PCShape",
+    "Prior",
+    "StudentT",
+    "UniformPrecision",
+]

@@ -1,0 +1,93 @@
+"""The unpenalised part of a predictor: its intercept, slopes and offsets."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from gcstan.arrays import Floats, Ints, Mask, Sparse
+from gcstan.errors import DataError
+from gcstan.formula.coding import Product, model_matrix
+from gcstan.formula.expression import Expression, rows_of
+from gcstan.priors.base import Density, Prior
+from gcstan.record import Record
+
+
+class Linear(Record):
+    """Columns that are centred and scaled inside, with coefficients that are reported in the data's units."""
+
+    prefix: str
+    products: tuple[Product, ...]
+    offsets: tuple[Expression, ...]
+    # Column j of the design is (raw[j] − centres[j]) / scales[j].
+    centres: Floats
+    scales: Floats
+    # The columns that sum to one and so absorb the centring: the intercept, or every level of `0 + g`.
+    intercepts: Ints
+    # Prior j is on (prior_matrix @ internal)[j]. It is None where `shrinkage` applies instead.
+    priors: tuple[Density | None, ...]
+    # True where the user stated the prior, which is then on the reported coefficient.
+    stated: Mask
+    # On the internal coefficients at `shrunk`.
+    shrinkage: Prior | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.scales)
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(self.prefix + name for product in self.products for name in product.names)
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """The table's columns that it reads."""
+        expressions = [c.expression for product in self.products for c in product.covariates]
+        return tuple(dict.fromkeys(name for e in (*expressions, *self.offsets) for name in e.columns))
+
+    @cached_property
+    def shrunk(self) -> Ints:
+        return np.flatnonzero([prior is None for prior in self.priors])
+
+    @cached_property
+    def to_reported(self) -> Floats:
+        """reported = to_reported @ internal."""
+        matrix = np.diag(1 / self.scales)
+        matrix[self.intercepts] -= self.centres / self.scales
+        return matrix
+
+    @cached_property
+    def prior_matrix(self) -> Sparse:
+        """The identity, but with the rows of ``to_reported`` where a prior is stated."""
+        identity = sparse.eye_array(self.size, format="csr")
+        if not self.stated.any():
+            return identity
+        return sparse.csr_array(np.where(self.stated[:, None], self.to_reported, identity.toarray()))
+
+    def raw(self, data: pd.DataFrame) -> Floats:
+        """The columns in the data's own units."""
+        return model_matrix(self.products, data)
+
+    def design(self, data: pd.DataFrame) -> Floats:
+        design = self.raw(data)
+        design -= self.centres
+        design /= self.scales
+        return design
+
+    def offset(self, data: pd.DataFrame) -> Floats:
+        total = np.zeros(len(data))
+        for offset in self.offsets:
+            if offset.function == "log":
+                _require_exposure(offset, data)
+            total += offset.numbers(data)
+        return total
+
+
+def _require_exposure(offset: Expression, data: pd.DataFrame) -> None:
+    zero = offset.numbers(data, finite=False) == -np.inf
+    if zero.any():
+        raise DataError(
+            f"The exposure in offset({offset.text}) is zero in {rows_of(data, zero)}. "
+            "A row with no exposure can hold no event and carries no information; remove it."
+        )
