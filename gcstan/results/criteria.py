@@ -1,0 +1,89 @@
+"""DIC, WAIC, leave-one-out scores and PIT values, from pointwise summaries."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from gcstan.arrays import Floats
+from gcstan.engines.draws import Draws, Pointwise
+from gcstan.errors import GcstanWarning, some
+from gcstan.results.tables import pooled
+from gcstan.specification import Specification
+
+
+def contributions(spec: Specification, draws: Draws, pointwise: Pointwise) -> pd.DataFrame:
+    """What one observation of each row adds to each criterion."""
+    p_dic = 2 * (_plug_in_log_likelihood(spec, draws) - pointwise.mean_log_likelihood)
+    columns = {
+        "dic": p_dic - 2 * pointwise.mean_log_likelihood,
+        "p_dic": p_dic,
+        "waic": 2 * (pointwise.variance_log_likelihood - pointwise.log_mean_likelihood),
+        "p_waic": pointwise.variance_log_likelihood,
+        "elpd_loo": pointwise.log_cpo,
+        "log_score": -pointwise.log_cpo,
+    }
+    return pd.DataFrame(columns, index=spec.data.index)
+
+
+def criteria(spec: Specification, draws: Draws, pointwise: Pointwise) -> pd.Series:
+    parts = contributions(spec, draws, pointwise)
+    observed = spec.likelihood.observed
+    return pd.Series(
+        spec.likelihood.weights[observed] @ parts.to_numpy()[observed], parts.columns, name="value"
+    )
+
+
+def standard_error(values: Floats, weights: Floats) -> float:
+    """Of the weighted sum of the observations' values."""
+    count = weights.sum()
+    squares = weights @ (values - weights @ values / count) ** 2
+    return float(np.sqrt(squares * count / (count - 1))) if count > 1 else np.nan
+
+
+def by_row(spec: Specification, draws: Draws, pointwise: Pointwise) -> pd.DataFrame:
+    return contributions(spec, draws, pointwise).assign(
+        cpo=np.exp(pointwise.log_cpo),
+        pit_low=pointwise.pit_low,
+        pit_high=pointwise.pit_high,
+        weight=spec.likelihood.weights,
+        unreliable=unreliable_rows(spec, pointwise),
+    )
+
+
+def unreliable_rows(spec: Specification, pointwise: Pointwise) -> Floats:
+    return np.asarray(spec.likelihood.observed & (pointwise.unreliable > 0))
+
+
+def warn_if_unreliable(spec: Specification, pointwise: Pointwise) -> None:
+    labels = spec.data.index[unreliable_rows(spec, pointwise)]
+    if len(labels):
+        message = (
+            f"The leave-one-out figures are unreliable for {len(labels)} of the rows ({some(labels)}). "
+            "Use refit=True to refit without each of them, or cross-validate."
+        )
+        warnings.warn(message, GcstanWarning, stacklevel=4)
+
+
+def randomised_pit(spec: Specification, pointwise: Pointwise, seed: int) -> pd.Series:
+    """One value for each observation, so a row with weight n appears n times."""
+    copies = np.where(spec.likelihood.observed, np.ceil(spec.likelihood.weights), 0).astype(int)
+    rows = np.repeat(np.arange(len(copies)), copies)
+    low, high = pointwise.pit_low[rows], pointwise.pit_high[rows]
+    # A stream of its own: data simulated with the same seed must not be correlated with it.
+    uniform = np.random.default_rng([seed, *b"pit"]).uniform(size=len(rows))
+    return pd.Series(low + uniform * (high - low), index=spec.data.index[rows], name="pit")
+
+
+def _plug_in_log_likelihood(spec: Specification, draws: Draws) -> Floats:
+    """At the posterior means of the predictors and of the logarithm of the dispersion."""
+    coefficients = pooled(draws.coefficients).mean(axis=0)
+    dispersion = pooled(draws.hyperparameters)[:, : int(spec.dispersion is not None)]
+    observed = np.flatnonzero(spec.likelihood.observed)
+    links = {
+        name: (design @ coefficients + spec.offsets[name])[observed] for name, design in spec.designs.items()
+    }
+    parameters = spec.parameters(links, np.exp(np.log(dispersion).mean(axis=0)))
+    values = np.full(len(spec.data), np.nan)
+    values[observed] = spec.likelihood.take(observed).log_likelihood(parameters)
+    return values

@@ -1,0 +1,44 @@
+"""A fit as text and as HTML."""
+
+from html import escape
+
+import pandas as pd
+
+from gcstan.engines.draws import Draws
+from gcstan.results.verdicts import Verdicts
+from gcstan.specification import Specification
+
+_METHODS = {"nuts": "NUTS", "laplace": "nested Laplace approximation", "gibbs": "Gibbs sampler"}
+
+
+def heading(spec: Specification, draws: Draws) -> list[str]:
+    """The formulas, then one line on the family, the rows and the draws."""
+    formulas = [text if name == "mean" else f"{name} {text}" for name, text in spec.formulas.items()]
+    chains, length = draws.coefficients.shape[:2]
+    size = f"{chains} × {length:,} draws" if draws.markov else f"{chains * length:,} draws"
+    missing = int((~spec.likelihood.observed).sum())
+    rows = f"{len(spec.data):,} rows" + (f" ({missing:,} with no count)" if missing else "")
+    method = _METHODS.get(draws.method, draws.method)
+    return [*formulas, f"{spec.likelihood.family.name}, {rows}; {method}, {size}, seed {draws.seed}"]
+
+
+def rounded(summary: pd.DataFrame) -> pd.DataFrame:
+    """The summary as text, without the columns on chains where there are none."""
+    formats = {"ess_bulk": "{:.0f}", "ess_tail": "{:.0f}", "r_hat": "{:.3f}"}
+    shown = summary.dropna(axis="columns", how="all").rename_axis(index=None)
+    return shown.apply(lambda column: column.map(formats.get(column.name, "{:.4g}").format))
+
+
+def as_text(spec: Specification, draws: Draws, summary: pd.DataFrame, verdicts: Verdicts) -> str:
+    return "\n".join([*heading(spec, draws), "", rounded(summary).to_string(), "", *verdicts])
+
+
+def as_html(spec: Specification, draws: Draws, summary: pd.DataFrame, verdicts: Verdicts) -> str:
+    *formulas, facts = map(escape, heading(spec, draws))
+    head = "".join(f"<code>{formula}</code><br>" for formula in formulas)
+    foot = "<br>".join(map(escape, verdicts))
+    # The classes keep a notebook's MathJax from reading dollar signs in names.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><p>{head}{facts}</p>'
+        f"{rounded(summary).to_html(border=0)}<p>{foot}</p></div>"
+    )

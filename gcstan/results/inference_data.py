@@ -1,0 +1,114 @@
+"""The fit as ArviZ's DataTree."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from gcstan import __version__
+from gcstan.engines.draws import Draws
+from gcstan.results.effects import effect_draws
+from gcstan.results.prediction import all_draws
+from gcstan.results.rows import Rows
+from gcstan.results.summary import parameter_draws
+from gcstan.specification import Specification
+from gcstan.terms.base import Term
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+SAMPLE_DIMENSIONS = ("chain", "draw")
+
+
+def groups(
+    spec: Specification, draws: Draws, terms: Iterable[Term]
+) -> tuple[dict[str, "xr.Dataset"], dict[str, str]]:
+    """ArviZ's groups, with the effects of these terms, and the name of each term's variable."""
+    import xarray as xr
+
+    shape = draws.coefficients.shape[:2]
+    samples = {name: np.arange(length) for name, length in zip(SAMPLE_DIMENSIONS, shape, strict=True)}
+    taken = {*SAMPLE_DIMENSIONS, "sample", "", "."}
+    variables: dict[str, Any] = {
+        _claim(label, taken): (SAMPLE_DIMENSIONS, values)
+        for label, values in parameter_draws(spec, draws).items()
+    }
+    coordinates, names = dict(samples), {}
+    for term in terms:
+        index, values = effect_draws(spec, draws, term)
+        names[term.label] = _claim(term.label, taken)
+        name = "_".join(str(level) for level in index.names)
+        points = _coordinate(index)
+        # Terms over the same regions or levels share a dimension.
+        if (
+            name in SAMPLE_DIMENSIONS
+            or name not in coordinates
+            or coordinates[name].tolist() != points.tolist()
+        ):
+            name = _claim(f"{term.label}_dim" if None in index.names or name in taken else name, taken)
+            coordinates[name] = points
+        variables[names[term.label]] = ((*SAMPLE_DIMENSIONS, name), values.reshape(*shape, -1))
+    attributes = {
+        "inference_library": "gcstan",
+        "inference_library_version": __version__,
+        "method": draws.method,
+    }
+    made = {
+        "posterior": xr.Dataset(variables, coordinates, attributes),
+        "observed_data": _by_row(spec, spec.likelihood.counts[spec.likelihood.observed], {}),
+    }
+    if draws.sample_stats:
+        stats = {name: (SAMPLE_DIMENSIONS, values) for name, values in draws.sample_stats.items()}
+        made["sample_stats"] = xr.Dataset(stats, samples)
+        if "diverging" in stats:
+            made["sample_stats"]["diverging"] = made["sample_stats"]["diverging"].astype(bool)
+    return made, names
+
+
+def inference_data(rows: Rows, *, log_likelihood: bool, posterior_predictive: bool) -> "xr.DataTree":
+    import xarray as xr
+
+    spec, shape = rows.specification, rows.draws.coefficients.shape[:2]
+    made, _ = groups(spec, rows.draws, spec.terms)
+    samples = {name: made["posterior"][name].to_numpy() for name in SAMPLE_DIMENSIONS}
+    positions = np.flatnonzero(spec.likelihood.observed)
+    if log_likelihood or posterior_predictive:
+        # ArviZ knows no weights, so a weighted row is repeated.
+        positions = np.repeat(positions, np.ceil(spec.likelihood.weights[positions]).astype(int))
+        made["observed_data"] = _by_row(spec, spec.likelihood.counts[positions], {}, positions)
+    if log_likelihood:
+        values = np.empty((len(rows.coefficients), len(positions)))
+        for where, likelihood, parameters in rows.chunks(positions):
+            values[:, where] = likelihood.log_likelihood(parameters)
+        made["log_likelihood"] = _by_row(spec, values.reshape(*shape, -1), samples, positions)
+    if posterior_predictive:
+        counts = all_draws(rows, "count", positions).astype(np.int64)
+        made["posterior_predictive"] = _by_row(spec, counts.reshape(*shape, -1), samples, positions)
+    return xr.DataTree.from_dict(made)
+
+
+def _by_row(spec: Specification, values: Any, samples: dict[str, Any], positions: Any = None) -> "xr.Dataset":
+    import xarray as xr
+
+    index = spec.data.index[spec.likelihood.observed if positions is None else positions]
+    labels = _coordinate(index) if index.is_unique else np.arange(len(index))
+    return xr.Dataset({"y": ((*samples, "row"), values)}, {**samples, "row": labels})
+
+
+def _claim(label: str, taken: set[str]) -> str:
+    """A name that netCDF allows and that nothing else in the group has."""
+    name = label.replace("/", "÷")
+    while name in taken:
+        name += "_"
+    taken.add(name)
+    return name
+
+
+def _coordinate(index: pd.Index) -> Any:
+    """Numbers and naive dates as they are, and everything else as text, which netCDF can hold."""
+    if isinstance(index, pd.MultiIndex):
+        return np.array([", ".join(map(str, point)) for point in index], dtype=object)
+    if isinstance(index.dtype, np.dtype) and index.dtype.kind in "iufM":
+        return index.to_numpy()
+    return np.array([str(point) for point in index], dtype=object)

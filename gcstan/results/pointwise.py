@@ -1,0 +1,60 @@
+"""Each row's predictive summaries, from the draws."""
+
+import numpy as np
+
+from gcstan.arrays import Floats
+from gcstan.engines.draws import Pointwise
+from gcstan.engines.latent.rows import merge_rows
+from gcstan.families.base import Parameters
+from gcstan.families.likelihood import Likelihood
+from gcstan.results.integrated import Integrator
+from gcstan.results.pareto import smoothed_weights
+from gcstan.results.rows import Rows
+
+# Above this Pareto k an estimate is unreliable.
+_BAD_SHAPE = 0.7
+# k is itself noisy, so a row is integrated as soon as k, or the variance of its log-likelihood, is doubtful.
+_DOUBTFUL_SHAPE, _DOUBTFUL_VARIANCE = 0.5, 0.4
+
+
+def from_draws(rows: Rows, *, pit: bool) -> Pointwise:
+    """Without ``pit`` its bounds are NaN, which saves evaluating the cdf."""
+    observed = rows.likelihood.observed
+    positions, sets = merge_rows(rows.specification)
+    copies = np.bincount(sets, rows.likelihood.weights[observed])
+    # Rows with equal counts and similar predictors are evaluated fastest together.
+    order = np.lexsort([rows.mean_link[positions], rows.likelihood.low[positions]])
+    values = np.empty((6, len(positions)))
+    for where, likelihood, parameters in rows.chunks(positions[order]):
+        values[:, order[where]] = _importance_sampled(likelihood, parameters, copies[order[where]], pit)
+
+    variance, shape = values[1], values[5]
+    doubtful = np.flatnonzero(~((shape <= _DOUBTFUL_SHAPE) & (variance <= _DOUBTFUL_VARIANCE)) & (copies > 0))
+    if len(doubtful):
+        integrated = Integrator(rows, positions).leave_out(doubtful, pit=pit)
+        usable = np.isfinite(integrated[0]) & (integrated[2] <= np.maximum(shape[doubtful], _BAD_SHAPE))
+        values[3:, doubtful[usable]] = integrated[:, usable]
+
+    whole = np.full((6, len(observed)), np.nan)
+    whole[:, observed] = values[:, sets]
+    mean, variance, log_mean, log_cpo, below, shape = whole
+    unreliable = observed & ~(shape <= _BAD_SHAPE)
+    return Pointwise(
+        mean, variance, log_mean, log_cpo, below, np.minimum(below + np.exp(log_cpo), 1), unreliable
+    )
+
+
+def _importance_sampled(likelihood: Likelihood, parameters: Parameters, copies: Floats, pit: bool) -> Floats:
+    """Mean, variance and log mean of the log-likelihood; log CPO, P(Y < y) and Pareto k."""
+    log_likelihood = likelihood.log_likelihood_many(parameters)
+    count, peak = len(log_likelihood), log_likelihood.max(axis=0)
+    below_peak = log_likelihood - peak
+    relative, gap = np.exp(below_peak), below_peak.mean(axis=0)
+    # One observation is left out, or the whole row if it weighs less.
+    weights, shape = smoothed_weights(below_peak * -np.minimum(copies, 1))
+    below = np.full(len(peak), np.nan)
+    if pit:
+        below = np.einsum("ij,ij->j", weights, likelihood.cdf_bounds(parameters)[0])
+    variance = (np.einsum("ij,ij->j", below_peak, below_peak) - count * gap**2) / max(count - 1, 1)
+    log_cpo = peak + np.log(np.einsum("ij,ij->j", weights, relative))
+    return np.array([peak + gap, variance, peak + np.log(relative.mean(axis=0)), log_cpo, below, shape])

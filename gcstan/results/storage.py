@@ -1,0 +1,138 @@
+"""A fit as one netCDF file: ArviZ's groups, and a group ``gcstan`` with all else that a fit needs."""
+
+import json
+import os
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gcstan import __version__
+from gcstan.arrays import Ints
+from gcstan.engines.draws import Draws
+from gcstan.errors import DataError
+from gcstan.results.codec import Encoder, decode, record_kinds
+from gcstan.results.inference_data import SAMPLE_DIMENSIONS, groups
+from gcstan.specification import Specification
+from gcstan.terms.base import Term
+
+FORMAT_VERSION = 1
+# An effect that has to be computed from its coefficients is stored as well only up to this many points.
+_SMALL_EFFECT = 200
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+
+
+def check_destination(path: str | os.PathLike[str]) -> None:
+    """Raise DataError unless a fit can be saved there. A file that is there already is left as it is."""
+    target = Path(path).expanduser().resolve()
+    try:
+        if target.exists() and not target.is_file():
+            raise DataError(f"Cannot save to {path}: it is not a regular file. Give a name such as fit.nc.")
+        if target.exists() and not os.access(target, os.W_OK):
+            raise DataError(f"Cannot save to {path}: the file is read-only.")
+        if not target.parent.is_dir():
+            raise DataError(f"Cannot save to {path}: the folder {target.parent} does not exist.")
+        tempfile.TemporaryFile(dir=target.parent).close()
+    except OSError as error:
+        raise DataError(f"Cannot save to {path}: {error.strerror}.") from error
+
+
+def save(spec: Specification, draws: Draws, path: str | os.PathLike[str]) -> None:
+    check_destination(path)
+    target = Path(path).expanduser().resolve()
+    # Built in memory, because HDF5 does not survive a failed write, as on a full disk.
+    content = _tree(spec, draws).to_netcdf(engine="h5netcdf")
+    try:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".gcstan-") as folder:
+            draft = Path(folder) / "fit.nc"
+            with draft.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            draft.replace(target)
+    except OSError as error:
+        raise DataError(f"Cannot save to {path}: {error.strerror}.") from error
+
+
+def load(path: str | os.PathLike[str]) -> tuple[Specification, Draws]:
+    import h5py
+
+    source = Path(path).expanduser()
+    try:
+        with source.open("rb") as file:
+            start = file.read(len(_HDF5_SIGNATURE))
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
+    if not _HDF5_SIGNATURE.startswith(start):
+        raise DataError(f"{path} is not a saved gcstan fit: it is not a netCDF-4 file.")
+    try:
+        with h5py.File(source, "r", locking=False) as file:
+            return _read(file, path)
+    except DataError:
+        raise
+    except (OSError, KeyError, ValueError, TypeError, IndexError, RuntimeError) as error:
+        raise DataError(f"{path} is truncated or damaged. Copy it again, or refit and save.") from error
+
+
+def _tree(spec: Specification, draws: Draws) -> Any:
+    import xarray as xr
+
+    selections = {term.label: _selection(term) for term in spec.terms}
+    shown = [t for t in spec.terms if selections[t.label] is not None or len(t.effect()[0]) <= _SMALL_EFFECT]
+    made, names = groups(spec, draws, shown)
+    # An effect that is a plain choice of coefficients is their only copy.
+    places = {
+        names[label]: spec.slices[label].start + columns
+        for label, columns in selections.items()
+        if columns is not None
+    }
+    rest = np.setdiff1d(np.arange(spec.size), np.concatenate([np.empty(0, int), *places.values()]))
+    encoder = Encoder()
+    content = {
+        "specification": spec,
+        "draws": replace(draws, coefficients=np.empty(0)),
+        "places": places,
+        "rest": rest,
+    }
+    manifest = np.frombuffer(json.dumps(encoder.encode(content)).encode(), np.uint8)
+    variables = {
+        name: (f"{name}_size", pool) for name, pool in {"manifest": manifest, **encoder.pools()}.items()
+    }
+    made["gcstan"] = xr.Dataset(
+        {**variables, "coefficients": ((*SAMPLE_DIMENSIONS, "coefficient"), draws.coefficients[..., rest])}
+    )
+    for variable in [*made["gcstan"].values(), *(made["posterior"][name] for name in places)]:
+        variable.encoding["fletcher32"] = variable.size > 0
+    root = xr.Dataset(attrs={"gcstan_format": FORMAT_VERSION, "gcstan_version": __version__})
+    return xr.DataTree.from_dict({"/": root, **made})
+
+
+def _selection(term: Term) -> Ints | None:
+    """The coefficient that each point of the effect equals, if it is that simple."""
+    design = sparse.csr_array(term.effect()[1])
+    is_choice = np.all(np.diff(design.indptr) == 1) and np.all(design.data == 1)
+    return np.asarray(design.indices, dtype=np.int64) if is_choice else None
+
+
+def _read(file: Any, path: object) -> tuple[Specification, Draws]:
+    if "gcstan_format" not in file.attrs:
+        raise DataError(f"{path} is not a saved gcstan fit: Fit.save did not write it.")
+    version = np.asarray(file.attrs["gcstan_format"]).item()
+    if version > FORMAT_VERSION:
+        raise DataError(
+            f"{path} was saved by a newer gcstan, in format {version}. "
+            f"This version, {__version__}, reads up to format {FORMAT_VERSION}: upgrade gcstan."
+        )
+    arrays = {name: variable[...] for name, variable in file["gcstan"].items() if not name.endswith("_size")}
+    content = decode(json.loads(arrays["manifest"].tobytes()), arrays, record_kinds())
+    spec, rest = content["specification"], arrays["coefficients"]
+    coefficients = np.empty((*rest.shape[:2], spec.size))
+    coefficients[..., content["rest"]] = rest
+    for name, columns in content["places"].items():
+        coefficients[..., columns] = file["posterior"][name][...]
+    return spec, replace(content["draws"], coefficients=coefficients)

@@ -1,0 +1,41 @@
+"""The parameters that a paper's table reports."""
+
+import numpy as np
+import pandas as pd
+
+from gcstan.arrays import Floats
+from gcstan.engines.convergence import diagnose
+from gcstan.engines.draws import Draws
+from gcstan.results.rows import labelled_values
+from gcstan.results.tables import pooled, table
+from gcstan.specification import Predictor, Specification
+
+
+def linear_draws(spec: Specification, draws: Draws, predictor: Predictor) -> dict[str, Floats]:
+    """Chain × draw arrays of a predictor's linear coefficients, in the data's units."""
+    reported = draws.coefficients[..., spec.slices[predictor.name]] @ predictor.linear.to_reported.T
+    return {label: reported[..., i] for i, label in enumerate(predictor.linear.labels)}
+
+
+def parameter_draws(spec: Specification, draws: Draws) -> dict[str, Floats]:
+    """Chain × draw arrays by label: linear coefficients, the family's parameter, then each term's."""
+    values = labelled_values(spec, draws.hyperparameters)
+    parameters = {}
+    for predictor in spec.predictors:
+        if predictor.name == "dispersion":
+            at_origin = draws.coefficients[..., spec.slices["dispersion"]] @ predictor.linear.origin
+            parameters["dispersion:Intercept"] = np.log(draws.hyperparameters[..., 0]) + at_origin
+        parameters |= linear_draws(spec, draws, predictor)
+    if spec.dispersion is not None:
+        parameters[spec.dispersion.label] = values[spec.dispersion.label]
+    for term in spec.terms:
+        parameters |= term.reported(values)
+    return parameters
+
+
+def summary(spec: Specification, draws: Draws) -> pd.DataFrame:
+    parameters = parameter_draws(spec, draws)
+    stacked = np.stack(list(parameters.values()), axis=-1)
+    ess_bulk, ess_tail, r_hat = diagnose(stacked) if draws.markov else (np.nan, np.nan, np.nan)
+    described = table(pooled(stacked), pd.Index(list(parameters), name="parameter"))
+    return described.assign(ess_bulk=ess_bulk, ess_tail=ess_tail, r_hat=r_hat)

@@ -1,0 +1,94 @@
+"""Plain sentences on whether to trust a fit, and on what it says about dispersion."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gcstan.engines.draws import Draws
+from gcstan.results.rows import Rows
+from gcstan.specification import Specification
+
+MAX_R_HAT = 1.01
+MIN_ESS = 400
+# The posterior probability at which a departure from Poisson is called clear.
+CLEAR = 0.975
+
+
+class Verdicts(NamedTuple):
+    convergence: str
+    dispersion: str
+
+    def __str__(self) -> str:
+        return "\n".join(self)
+
+
+def convergence(draws: Draws, summary: pd.DataFrame) -> tuple[bool, str]:
+    """Whether the fit can be trusted, and the sentence that says so or says what to do."""
+    faults, good = [], "Approximate posterior: its own checks passed, and there are no chains to converge."
+    if draws.markov:
+        # NaN, from a chain that never moved, passes through min and max and fails both comparisons.
+        r_hat = np.max([*summary["r_hat"], float(draws.facts.get("max_r_hat", 0))])
+        ess = np.min([*summary["ess_bulk"], float(draws.facts.get("min_ess_bulk", np.inf))])
+        faults = _chain_faults(draws, r_hat, ess)
+        good = f"Converged: largest R-hat {r_hat:.3f}, smallest bulk ESS {ess:,.0f}"
+        good += ", no divergences." if "diverging" in draws.sample_stats else "."
+    faults += [problem.rstrip(".") for problem in draws.problems]
+    return (False, f"Do not trust this fit yet: {'. '.join(faults)}.") if faults else (True, good)
+
+
+def _chain_faults(draws: Draws, r_hat: float, ess: float) -> list[str]:
+    length = draws.coefficients.shape[1]
+    divergences = int(np.sum(draws.sample_stats.get("diverging", 0)))
+    found = []
+    if not r_hat <= MAX_R_HAT:
+        found.append(f"R-hat reaches {r_hat:.3f} (above {MAX_R_HAT})")
+    if not ess >= MIN_ESS:
+        found.append(f"bulk ESS falls to {np.floor(ess):,.0f} (below {MIN_ESS})")
+    remedies = []
+    if found:
+        factor = int(np.clip(np.ceil(1.5 * MIN_ESS / ess), 2, 10)) if ess > 0 else 10
+        remedies.append(f"refit with draws={factor * length}")
+    if divergences:
+        found.append(f"{divergences:,} of {draws.sample_stats['diverging'].size:,} transitions diverged")
+        remedies.append("use a longer warmup, tighter priors on the scales or fewer terms")
+    return [f"{' and '.join(found)}; {', and '.join(remedies)}"] if found else []
+
+
+def dispersion(spec: Specification, draws: Draws) -> str:
+    name = spec.likelihood.family.dispersion
+    if name is None:
+        return "Dispersion is fixed at Poisson's; the gamma-count family would estimate it."
+    values = draws.hyperparameters[..., 0]
+    low, median, high = np.quantile(values, [0.025, 0.5, 0.975])
+    estimate = f"{median:.3g} (95% interval {low:.3g} to {high:.3g})"
+    varies = any(predictor.name == "dispersion" for predictor in spec.predictors)
+    if name == "sigma":
+        return f"The jittered model has no count dispersion; the sd of log(y + u) is {estimate}."
+    if name == "shape":
+        shape = f"The {'typical ' if varies else ''}shape is {estimate}"
+        return f"{shape}: the smaller, the more over-dispersed. This family cannot show under-dispersion."
+    if varies:
+        return _varying_alpha(Rows.fitted(spec, draws), estimate)
+    above = float(np.mean(values > 1))
+    if above >= CLEAR:
+        return f"The counts are under-dispersed, P(α > 1) {_probability(above)}; α = {estimate}."
+    if above <= 1 - CLEAR:
+        return f"The counts are over-dispersed, P(α < 1) {_probability(1 - above)}; α = {estimate}."
+    return f"The counts show no clear departure from Poisson, P(α > 1) {_probability(above)}; α = {estimate}."
+
+
+def _varying_alpha(rows: Rows, estimate: str) -> str:
+    positions, sets = rows.distinct
+    chunks = rows.chunks(positions)
+    above = np.concatenate([np.mean(np.asarray(p.dispersion) > 1, axis=0) for _, _, p in chunks])[sets]
+    weights = rows.likelihood.weights * rows.likelihood.observed
+    under, over = (np.average(clear, weights=weights) for clear in (above >= CLEAR, above <= 1 - CLEAR))
+    return (
+        f"The counts are clearly under-dispersed in {under:.0%} of the rows and clearly over-dispersed in "
+        f"{over:.0%}; the typical α is {estimate}."
+    )
+
+
+def _probability(value: float) -> str:
+    return "> 0.999" if value > 0.999 else f"= {value:.3f}"
