@@ -1,0 +1,1 @@
+"""The kinds of term. Each describes itself to the engines as Gaussian blocks."""

@@ -1,0 +1,49 @@
+"""``by=``: a number that multiplies a term, or one level of a factor that switches it on."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gcstan.arrays import Floats
+from gcstan.errors import DataError, some
+from gcstan.formula.expression import Expression
+from gcstan.inputs.table import labels
+from gcstan.record import Record
+
+
+class Modifier(Record):
+    expression: Expression
+    # A number is divided by its root mean square, so that the term's prior is free of its units.
+    spread: float = 1.0
+    level: str | None = None
+    levels: tuple[str, ...] = ()
+
+    @property
+    def text(self) -> str:
+        return self.expression.name + ("" if self.level is None else f"[{self.level}]")
+
+    def weights(self, data: pd.DataFrame) -> Floats:
+        if self.level is None:
+            return self.expression.numbers(data) / self.spread
+        found = _labels(self.expression, data)
+        if unseen := sorted(set(pd.unique(found)) - set(self.levels)):
+            raise DataError(
+                f"by={self.expression.text} holds {some(unseen)}, which the fit did not see. "
+                f"It saw {some(self.levels)}."
+            )
+        return np.asarray(found == self.level, dtype=float)
+
+
+def modifiers(expression: Expression, data: pd.DataFrame) -> tuple[Modifier, ...]:
+    """One for a number, and one for each level of a factor."""
+    values = expression.values(data)
+    if values.nunique() < 2:
+        raise DataError(f"by={expression.text} is the same in every row. Leave it out.")
+    if pd.api.types.is_any_real_numeric_dtype(values):
+        return (Modifier(expression, float(np.sqrt(np.mean(expression.numbers(data) ** 2)))),)
+    levels = tuple(np.unique(_labels(expression, data)).tolist())
+    return tuple(Modifier(expression, 1.0, level, levels) for level in levels)
+
+
+def _labels(expression: Expression, data: pd.DataFrame) -> NDArray[np.str_]:
+    return labels(expression.values(data).to_frame(expression.text), expression.text)

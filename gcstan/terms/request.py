@@ -1,0 +1,92 @@
+"""A call from the formula, with all that a kind of term needs in order to answer it."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gcstan.arrays import Floats
+from gcstan.errors import FormulaError, some
+from gcstan.formula.calls import Call
+from gcstan.formula.expression import Expression
+from gcstan.inputs.graph import Graph
+from gcstan.priors.base import Density, Hyperparameter, Role
+from gcstan.priors.scales import PCScale
+from gcstan.terms.base import Term
+from gcstan.terms.modifier import Modifier
+
+
+@dataclass(frozen=True)
+class Context:
+    """The predictor that a term joins."""
+
+    data: pd.DataFrame
+    graph_for: Callable[[Call], Graph]
+    prior_for: Callable[[str, Role, Density], Density]
+    linear_design: Floats
+    calls: tuple[Call, ...]
+    # The predictor's terms built so far.
+    earlier: tuple[Term, ...] = ()
+
+
+@dataclass(frozen=True)
+class Request:
+    call: Call
+    context: Context
+    label: str
+    by: Modifier | None
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        """The fitted rows to which the term applies."""
+        data = self.context.data
+        return data if self.by is None or self.by.level is None else data[self.by.weights(data) != 0]
+
+    def error(self, problem: str) -> FormulaError:
+        return FormulaError(f"{self.call.text}: {problem}")
+
+    def hyperparameter(self, role: Role, default: Density, of: str | None = None) -> Hyperparameter:
+        label = f"{role}({of or self.label})"
+        return Hyperparameter(label, role, self.context.prior_for(label, role, default))
+
+    def sd(self, of: str | None = None) -> Hyperparameter:
+        return self.hyperparameter("sd", PCScale(1, 0.01), of)
+
+    def id_column(self, position: int) -> str:
+        argument = self.call.arguments[position]
+        if argument.column is None:
+            raise self.error(f"{argument.text} must be the name of a column of ids.")
+        return argument.column
+
+    def option(self, name: str, default: Any, wanted: str, valid: Callable[[Any], bool]) -> Any:
+        value = self.call.options.get(name)
+        if value is None:
+            return default
+        if isinstance(value, Expression) or not valid(value):
+            given = value.text if isinstance(value, Expression) else repr(value)
+            raise self.error(f"{name} must be {wanted}, not {given}.")
+        return value
+
+    def flag(self, name: str, *, default: bool) -> bool:
+        return bool(self.option(name, default, "True or False", lambda value: isinstance(value, bool)))
+
+    def choice[T](self, name: str, choices: Collection[T], *, default: T) -> T:
+        value: T = self.option(name, default, f"one of {some(choices)}", lambda value: value in choices)
+        return value
+
+    def count(self, name: str, *, least: int, most: int) -> int | None:
+        wanted = f"a whole number from {least} to {most}"
+        value: int | None = self.option(name, None, wanted, lambda n: type(n) is int and least <= n <= most)
+        return value
+
+    def period(self) -> float | None:
+        value: float | None = self.option(
+            "period", None, "a positive number", lambda p: is_number(p) and p > 0
+        )
+        return value
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and bool(np.isfinite(value))

@@ -1,0 +1,180 @@
+"""``s(x)`` and ``te(x, z)``: P-splines, and their tensor product with one smoothness for each margin."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from gcstan.arrays import Floats, Sparse
+from gcstan.errors import DataError
+from gcstan.formula.expression import Expression
+from gcstan.terms.axis import make_axis
+from gcstan.terms.base import Block
+from gcstan.terms.basis import BasisTerm, standardised, with_trends
+from gcstan.terms.covariances import KroneckerSum
+from gcstan.terms.penalties import Penalty, geometric_mean, identity, obliqueness, row_products, unit_rows
+from gcstan.terms.request import Request, is_number
+from gcstan.terms.splines import Spline
+
+_CURVE_SIZE, _LARGEST_CURVE, _CURVE_POINTS = 20, 1000, 101
+_MARGIN_SIZE, _LARGEST_MARGIN, _MARGIN_POINTS = 8, 40, 31
+# The typical variance is taken over at most this many evenly ranked rows.
+_SCALING_ROWS = 500
+
+
+class Smooth(BasisTerm):
+    spline: Spline
+
+    layout = "curve"
+
+    @property
+    def own_columns(self) -> tuple[str, ...]:
+        return tuple(self.spline.axis.expression.columns)
+
+    def basis(self, data: pd.DataFrame) -> Sparse:
+        return self.spline.basis(data)
+
+    def grid(self) -> tuple[pd.Index, Sparse]:
+        return _grid(self.spline, _CURVE_POINTS)
+
+    def summary(self) -> str:
+        kind = "cyclic P-spline" if self.spline.cyclic else "P-spline"
+        return f"{kind} with {self.spline.size} basis functions, from {self.spline.span}"
+
+
+class TensorSmooth(BasisTerm):
+    margins: tuple[Spline, ...]
+
+    layout = "surface"
+
+    @property
+    def own_columns(self) -> tuple[str, ...]:
+        return tuple(column for margin in self.margins for column in margin.axis.expression.columns)
+
+    def basis(self, data: pd.DataFrame) -> Sparse:
+        return row_products(*(margin.basis(data) for margin in self.margins))
+
+    def grid(self) -> tuple[pd.Index, Sparse]:
+        indexes, bases = zip(*(_grid(margin, _MARGIN_POINTS) for margin in self.margins), strict=True)
+        return pd.MultiIndex.from_product(indexes), sparse.kron(*bases, format="csr")
+
+    def summary(self) -> str:
+        sizes = " × ".join(f"{margin.size}{' cyclic' * margin.cyclic}" for margin in self.margins)
+        return f"tensor-product P-spline with {sizes} basis functions"
+
+
+def build_smooth(request: Request) -> Smooth:
+    size = request.count("k", least=4, most=_LARGEST_CURVE) or _CURVE_SIZE
+    (spline,) = _splines(request, [size], [request.choice("bs", ("ps", "cc"), default="ps")])
+    (root,), eigenvalues, constraints, shift, trends = _penalise(request, [spline])
+    sd = request.sd()
+    block = Penalty(root, constraints, shift + float(np.log(eigenvalues).sum())).scaled_block(sd)
+    term = Smooth(request.label, (block,), (sd,), request.by, identity(size), spline)
+    return with_trends(term, request, trends)
+
+
+def build_tensor(request: Request) -> TensorSmooth:
+    wanted = f"a whole number from 4 to {_LARGEST_MARGIN}"
+    sizes = _pair(request, "k", _MARGIN_SIZE, wanted, lambda k: type(k) is int and 4 <= k <= _LARGEST_MARGIN)
+    margins = _splines(
+        request, sizes, _pair(request, "bs", "ps", "'ps' or 'cc'", lambda bs: bs in ("ps", "cc"))
+    )
+    roots, eigenvalues, constraints, shift, trends = _penalise(request, margins)
+    sds = tuple(request.sd(f"{request.label}[{margin.axis.expression.name}]") for margin in margins)
+    block = Block(roots, constraints, KroneckerSum(eigenvalues, shift), tuple(sd.label for sd in sds))
+    term = TensorSmooth(request.label, (block,), sds, request.by, identity(block.size), margins)
+    return with_trends(term, request, trends)
+
+
+def _pair(request: Request, name: str, default: Any, wanted: str, valid: Callable[[Any], bool]) -> list[Any]:
+    def both(value: Any) -> list[Any]:
+        return list(value) if isinstance(value, tuple | list) else [value, value]
+
+    def valid_pair(value: Any) -> bool:
+        return len(both(value)) == 2 and all(map(valid, both(value)))
+
+    return both(request.option(name, default, f"{wanted}, or a pair of them", valid_pair))
+
+
+def _splines(request: Request, sizes: Sequence[int], kinds: Sequence[str]) -> tuple[Spline, ...]:
+    period, knots = request.period(), request.option("knots", None, "the cycle's two ends", _are_ends)
+    if (period or knots) and "cc" not in kinds:
+        raise request.error('period and knots describe a cycle, so they need bs="cc".')
+    if period and knots:
+        raise request.error("give either period or knots.")
+
+    def spline(expression: Expression, size: int, kind: str) -> Spline:
+        axis = make_axis(expression, request.context.data)
+        positions = axis.positions(request.context.data)
+        low, high = float(positions.min()), float(positions.max())
+        if kind == "cc" and knots and axis.dated:
+            raise request.error("give a cycle of dates as period, in days.")
+        if kind == "cc" and (knots or period):
+            low, high = knots or (low, low + (period or 0))
+        own = axis.positions(request.rows)
+        if len(np.unique(own)) < 3 or (kind == "cc" and len(np.unique((own - low) % (high - low))) < 2):
+            raise DataError(f"{request.label} needs at least 3 distinct values of {expression.text}.")
+        return Spline(axis, low, high, size, kind == "cc")
+
+    return tuple(map(spline, request.call.arguments, sizes, kinds))
+
+
+def _are_ends(value: Any) -> bool:
+    pair = isinstance(value, tuple | list) and len(value) == 2
+    return pair and all(map(is_number, value)) and value[0] < value[1]
+
+
+def _penalise(
+    request: Request, margins: Sequence[Spline]
+) -> tuple[tuple[Sparse, ...], Floats, Sparse, float, Floats]:
+    """Roots scaled to unit typical variance, their eigenvalues, constraints, obliqueness and free trends.
+
+    The constraints leave the penalised part with no mean and no trend over the fitted rows.
+    """
+    rows = request.rows
+    positions = [margin.axis.positions(rows) for margin in margins]
+    basis = reduce(row_products, map(Spline.at, margins, positions))
+    null = reduce(np.kron, [margin.null for margin in margins])
+    if np.linalg.matrix_rank(basis @ null, rtol=1e-8) < null.shape[1] or len(rows) <= null.shape[1]:
+        raise DataError(f"{request.label} has too few distinct points, or they lie on one line.")
+    constraints = (basis.T @ np.linalg.qr(basis @ null).Q).T
+
+    spectra, vectors = zip(*map(_spectrum, margins), strict=True)
+    # Each margin's smoothest curve gets the same penalty, whatever its number of basis functions.
+    floors = np.array([spectrum[spectrum > 0][0] for spectrum in spectra])
+    eigenvalues = np.reshape(np.meshgrid(*spectra, indexing="ij"), (len(margins), -1)) / floors[:, None]
+    penalised = eigenvalues.any(axis=0)
+    factor = reduce(np.kron, vectors)[:, penalised] / np.sqrt(eigenvalues[:, penalised].sum(axis=0))
+    factor -= null @ np.linalg.solve(constraints @ null, constraints @ factor)
+    sample = np.lexsort(positions)[np.linspace(0, len(rows) - 1, min(len(rows), _SCALING_ROWS)).astype(int)]
+    variances = np.sum((basis[sample] @ factor) ** 2, axis=1)
+    # A lone row far from the rest can be fixed by the constraints, and must not set the scale.
+    typical = geometric_mean(np.maximum(variances, 1e-3 * variances.mean()))
+
+    roots = tuple(
+        sparse.csr_array(reduce(sparse.kron, [m.root if m is margin else identity(m.size) for m in margins]))
+        * np.sqrt(typical / floor)
+        for margin, floor in zip(margins, floors, strict=True)
+    )
+    lines = [
+        np.column_stack([margin.null[:, 0], standardised(margin.null[:, 1:], margin.at(own))])
+        for margin, own in zip(margins, positions, strict=True)
+    ]
+    trends = standardised(reduce(np.kron, lines)[:, 1:], basis)
+    shift = obliqueness(null, constraints)
+    return roots, typical * eigenvalues[:, penalised], unit_rows(constraints), shift, trends
+
+
+def _spectrum(spline: Spline) -> tuple[Floats, Floats]:
+    """The penalty's eigenvalues, rising from exact zeros, and eigenvectors. The root's SVD keeps small ones."""
+    _, singular, vectors = np.linalg.svd(spline.root.toarray())
+    rank = spline.size - spline.null.shape[1]
+    return np.append(singular[:rank] ** 2, np.zeros(spline.size - rank))[::-1], vectors[::-1].T
+
+
+def _grid(spline: Spline, points: int) -> tuple[pd.Index, Sparse]:
+    positions = np.linspace(spline.low, spline.high, points)
+    return spline.axis.index(positions), spline.at(positions)
