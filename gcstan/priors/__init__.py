@@ -3,9 +3,12 @@
 from gcstan.priors.base import Density, Prior
 from gcstan.priors.coefficients import Normal, StudentT
 from gcstan.priors.dispersion import Gamma, PCDispersion, PCShape
+from gcstan.priors.mixing import LKJ, Beta, PCMix, SignedBeta
 from gcstan.priors.scales import GammaPrecision, HalfCauchy, HalfNormal, PCScale, UniformPrecision
 
 __all__ = [
+    "LKJ",
+    "Beta",
     "Density",
     "Gamma",
     "GammaPrecision",
@@ -13,9 +16,11 @@ __all__ = [
     "HalfNormal",
     "Normal",
     "PCDispersion",
+    "PCMix",
     "PCScale",
     "PCShape",
     "Prior",
+    "SignedBeta",
     "StudentT",
     "UniformPrecision",
 ]

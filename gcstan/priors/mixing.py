@@ -10,12 +10,13 @@ from scipy.special import betainc, betaincinv, betaln, exprel, xlogy
 from gcstan.arrays import Floats
 from gcstan.errors import ModelError
 from gcstan.priors.base import Density
+from gcstan.priors.parametric import Parametric, checked_number
 
 # Below this share, PCMix's density is taken as constant: its distance would be lost to cancellation.
 _SMALLEST_MIX = 1e-8
 
 
-class BetaShaped(Density):
+class BetaShaped(Parametric):
     """A beta distribution stretched over the support."""
 
     stan_name = "stretched_beta"
@@ -23,10 +24,6 @@ class BetaShaped(Density):
     @property
     def shapes(self) -> tuple[float, float]:
         raise NotImplementedError
-
-    def __post_init__(self) -> None:
-        if not all(0 < shape < np.inf for shape in self.shapes):
-            raise ModelError(f"{self!r} needs positive numbers.")
 
     @property
     def stan_constants(self) -> Floats:
@@ -87,13 +84,10 @@ class LKJ(BetaShaped):
     later_effects: int = 0
 
     roles = ("rho",)
+    signed = ("later_effects",)
 
     def __repr__(self) -> str:
         return f"LKJ({self.eta!r})"
-
-    def __post_init__(self) -> None:
-        if not 0 < self.eta < np.inf:
-            raise ModelError(f"{self!r} needs a positive number.")
 
     def among(self, later_effects: int) -> "LKJ":
         return replace(self, later_effects=later_effects)
@@ -125,7 +119,9 @@ class PCMix(Density):
     stan_name = "pc_mix"
 
     def __post_init__(self) -> None:
-        if not (0 < self.u < 1 and 0 < self.a < 1):
+        for name in ("u", "a"):
+            object.__setattr__(self, name, checked_number(getattr(self, name), f"PCMix's {name}"))
+        if self.u >= 1 or self.a >= 1:
             raise ModelError(f"{self!r} states P(mix < u) = a, so both must lie between 0 and 1.")
 
     def __repr__(self) -> str:

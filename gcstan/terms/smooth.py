@@ -169,7 +169,8 @@ def _penalise(
 
 
 def _spectrum(spline: Spline) -> tuple[Floats, Floats]:
-    """The penalty's eigenvalues, rising from exact zeros, and eigenvectors. The root's SVD keeps small ones."""
+    """The penalty's eigenvalues, rising from exact zeros, and eigenvectors."""
+    # The root's singular values keep the accuracy of small eigenvalues.
     _, singular, vectors = np.linalg.svd(spline.root.toarray())
     rank = spline.size - spline.null.shape[1]
     return np.append(singular[:rank] ** 2, np.zeros(spline.size - rank))[::-1], vectors[::-1].T
