@@ -104,9 +104,11 @@ def _regions(term: Term, data: pd.DataFrame) -> tuple[pd.Index, Ints]:
     """The reported point that each row lies in: the one whose design is the row's."""
     index, points = term.effect()
     probe = np.random.default_rng(0).normal(size=term.size)
-    signatures = pd.Index(points @ probe)
-    regions = signatures.get_indexer(term.design(data) @ probe) if signatures.is_unique else np.array([-1])
-    if np.any(regions < 0):
+    signatures, found = points @ probe, term.design(data) @ probe
+    order = np.argsort(signatures)
+    ordered = signatures[order]
+    regions = order[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, found)]
+    if np.any(np.diff(ordered) == 0) or not np.allclose(signatures[regions], found, rtol=0, atol=1e-12):
         raise ModelError(
             f"{term.label} does not divide the rows into regions or levels; use kind='residual'."
         )

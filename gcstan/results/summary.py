@@ -23,7 +23,9 @@ def parameter_draws(spec: Specification, draws: Draws) -> dict[str, Floats]:
     parameters = {}
     for predictor in spec.predictors:
         if predictor.name == "dispersion":
-            at_origin = draws.coefficients[..., spec.slices["dispersion"]] @ predictor.linear.origin
+            # The hyperparameter is the dispersion at the centre of the covariates, not at their zero.
+            origin = -predictor.linear.centres / predictor.linear.scales
+            at_origin = draws.coefficients[..., spec.slices["dispersion"]] @ origin
             parameters["dispersion:Intercept"] = np.log(draws.hyperparameters[..., 0]) + at_origin
         parameters |= linear_draws(spec, draws, predictor)
     if spec.dispersion is not None:
