@@ -58,6 +58,7 @@ def region_positions(graph: Graph, column: str, data: pd.DataFrame) -> Ints:
 def read_map(request: Request) -> tuple[str, Graph, Ints]:
     """The region column, its graph, and the regions that have rows."""
     column, graph = request.id_column(0), request.context.graph_for(request.call)
+    graph = graph.for_regions(labels(request.rows, column), column)
     return column, graph, np.unique(region_positions(graph, column, request.rows))
 
 
