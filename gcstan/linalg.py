@@ -65,6 +65,12 @@ class Cholesky:
         self._recursion.substitute(self._lower, draws)
         return draws[np.argsort(self._order)]
 
+    def root(self) -> tuple[Sparse, Ints, Ints]:
+        """Upper triangular R with R′R = A[order][:, order], that order, and the elimination tree's heights."""
+        lower = self._lower + sparse.eye_array(len(self._pivots))
+        root = sparse.diags_array(np.sqrt(self._pivots)) @ lower.T
+        return sparse.csr_array(root), self._order, _heights(self._lower.indptr, self._lower.indices)
+
     def selected_inverse(self) -> Floats:
         """The entries of A⁻¹ on the pattern."""
         return self._recursion.run(self._lower.data, self._pivots)[self._selection]

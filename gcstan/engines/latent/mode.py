@@ -9,6 +9,7 @@ from gcstan.arrays import Floats
 from gcstan.engines.latent.model import Conditional, LatentModel
 from gcstan.errors import FitError
 from gcstan.priors.base import Hyperparameter
+from gcstan.specification import Specification
 
 MAX_ITERATIONS = 60
 # Where the search begins, by role. Other roles begin in the middle of their range.
@@ -41,7 +42,7 @@ def find_mode(latent: LatentModel, *, tolerance: float = 0.15) -> Mode:
 
     Differences are taken along the axes of the latest curvature, which keeps them accurate on a ridge.
     """
-    here = _try(latent, np.array([_start(h) for h in latent.spec.hyperparameters], dtype=float), None)
+    here = _try(latent, starting_point(latent.spec), None)
     count = len(here.free)
     if count == 0:
         return Mode(here.free, np.empty((0, 0)), here.conditional)
@@ -61,6 +62,10 @@ def find_mode(latent: LatentModel, *, tolerance: float = 0.15) -> Mode:
             return Mode(here.free, covariance, here.conditional)
         moves = vectors * DIFFERENCE * np.minimum(np.sqrt(variances), 1.0)
     raise FitError("The hyperparameters have no posterior mode. Give them more informative priors.")
+
+
+def starting_point(spec: Specification) -> Floats:
+    return np.array([_start(hyperparameter) for hyperparameter in spec.hyperparameters], dtype=float)
 
 
 def _start(hyperparameter: Hyperparameter) -> float:

@@ -17,17 +17,22 @@ STEP = 1e-3
 def merge_rows(spec: Specification) -> tuple[Ints, Ints]:
     """The first of each set of equal observed rows, and the set that each observed row belongs to."""
     observed = np.flatnonzero(spec.likelihood.observed)
+    features = [*spec.offsets.values(), *spec.likelihood.key.T]
+    return distinct_rows(list(spec.designs.values()), features, observed)
+
+
+def distinct_rows(designs: list[Sparse], features: list[Floats], among: Ints) -> tuple[Ints, Ints]:
+    """Among these rows, the first of each set that is equal in all designs and features, and each row's set."""
     # Equal rows of a design have equal projections, and others do not, down to rounding error.
-    directions = np.random.default_rng(0).normal(size=(spec.size, 2))
-    features = [column for design in spec.designs.values() for column in (design @ directions).T]
-    features += [*spec.offsets.values(), *spec.likelihood.key.T]
-    sets = np.zeros(len(observed), dtype=np.int64)
-    for feature in features:
-        codes, distinct = pd.factorize(feature[observed], use_na_sentinel=False)
+    directions = np.random.default_rng(0).normal(size=(designs[0].shape[1], 2))
+    projections = [column for design in designs for column in (design @ directions).T]
+    sets = np.zeros(len(among), dtype=np.int64)
+    for feature in projections + features:
+        codes, distinct = pd.factorize(feature[among], use_na_sentinel=False)
         sets, kinds = pd.factorize(sets * len(distinct) + codes)
-        if len(kinds) == len(observed):
+        if len(kinds) == len(among):
             break
-    return observed[np.unique(sets, return_index=True)[1]], sets
+    return among[np.unique(sets, return_index=True)[1]], sets
 
 
 def stack_designs(designs: list[Sparse]) -> Sparse:
