@@ -115,9 +115,9 @@ class Shrinkage(Prior):
 class NCG(Shrinkage):
     """The normal-compound gamma prior of Alhamzawi and Mohammad (2023).
 
-    Z is a product of ``order`` layers, by turns Gamma(c_k, rate 1) and InverseGamma(c_k, scale 1); the last has
-    ``phi`` in place of 1. ``c`` is one shape for all layers or one for each. What is left as None is learnt by
-    Monte Carlo EM and then held fixed.
+    Z is a product of ``order`` layers, by turns Gamma(c_k, rate 1) and InverseGamma(c_k, scale 1); the last
+    has ``phi`` in place of 1. ``c`` is one shape for all layers or one for each. What is left as None is
+    learnt by Monte Carlo EM and then held fixed.
     """
 
     order: int = 10

@@ -1,0 +1,138 @@
+"""The prior variances of the shrunk slopes: their Gibbs updates, and the EM step for c and φ.
+
+Arrays of slopes are (data set, chain, slope). Everything is kept in logarithms.
+"""
+
+import numpy as np
+from scipy.special import digamma, polygamma
+
+from gcstan.arrays import Floats
+from gcstan.engines.gibbs.variates import log_gig
+from gcstan.priors.shrinkage import SHAPE_RANGE, Layers, Shrinkage
+
+SWEEPS_PER_EM_STEP = 100
+_LOG_2 = np.log(2.0)
+
+
+class Variances:
+    """The state of the layers and the global scale. Slopes come and go in units of σ."""
+
+    def __init__(self, prior: Shrinkage, shape: tuple[int, int, int], rng: np.random.Generator) -> None:
+        self.prior, self.rng = prior, rng
+        sets, chains, self.count = shape
+        layers = prior.layers.expanded(3)
+        self.layers = layers._replace(
+            shapes=layers.shapes.repeat(sets, axis=1), log_rates=layers.log_rates.repeat(sets, axis=1)
+        )
+        self.learns = prior.learns_shapes or prior.learns_rate
+        # Learning counts one imagined slope of size 1 among the real ones. Without it, data with no clear
+        # effect drive the prior to a point mass, and every interval collapses onto zero.
+        width = self.count + self.learns
+        order = len(layers.shapes)
+        self.log_factors = rng.normal(-np.log(width), 1, (order, sets, chains, width)) / order
+        self.log_global = np.zeros((sets, chains, 1))
+        self._statistics: list[Floats] = []
+
+    @property
+    def log_variances(self) -> Floats:
+        return np.asarray(self.log_factors[..., : self.count].sum(axis=0) + self.log_global)
+
+    def update(self, log_squares: Floats) -> None:
+        """Draw each layer, then the global scale, given log β²."""
+        # log(β² / variance), kept current as the factors change.
+        log_ratio = -self.log_factors.sum(axis=0) - self.log_global
+        log_ratio[..., : self.count] += log_squares
+        shapes, log_rates, ridge = self.layers
+        log_gammas = np.log(self.rng.standard_gamma(shapes[1::2] + 0.5, self.log_factors[1::2].shape))
+        for k, log_factor in enumerate(self.log_factors):
+            log_s = log_ratio + log_factor
+            if k % 2:
+                log_factor[...] = np.logaddexp(log_s - _LOG_2, log_rates[k]) - log_gammas[k // 2]
+            else:
+                log_factor[...] = log_gig(shapes[k] - 0.5, log_s, _LOG_2 + log_rates[k], self.rng)
+            if ridge:
+                log_factor[...] = -np.logaddexp(-log_factor, np.log(ridge))
+            log_ratio = log_s - log_factor
+        if (scale := self.prior.global_scale) is not None:
+            # A half-Cauchy τ has τ² ~ InverseGamma(½, ξ) with ξ ~ Gamma(½, 1/scale²).
+            size = self.log_global.shape
+            log_xi = np.log(self.rng.standard_exponential(size))
+            log_xi -= np.logaddexp(-self.log_global, -2 * np.log(scale))
+            log_sum = np.log(np.exp(log_ratio).sum(axis=-1, keepdims=True) / 2) + self.log_global
+            log_gamma = np.log(self.rng.standard_gamma((self.count + 1) / 2, size))
+            self.log_global = np.logaddexp(log_xi, log_sum) - log_gamma
+
+    def jump(self, estimates: Floats, log_noise: Floats) -> None:
+        """Metropolis moves with the slopes integrated out, given independent normal estimates of them.
+
+        Gibbs updates alone take a variance in and out of the spike at zero by a slow random walk.
+        """
+
+        def log_marginal(log_variances: Floats) -> Floats:
+            log_total = np.logaddexp(log_variances, log_noise)
+            return np.asarray(-(log_total + estimates**2 * np.exp(-log_total)) / 2)
+
+        current = log_marginal(self.log_variances)
+        fresh = self.layers.log_rvs(estimates.shape, self.rng)
+        proposed = log_marginal(fresh.sum(axis=0) + self.log_global)
+        accept = current - proposed < self.rng.standard_exponential(estimates.shape)
+        np.copyto(self.log_factors[..., : self.count], fresh, where=accept)
+        if (scale := self.prior.global_scale) is not None:
+            size = self.log_global.shape
+            step = self.rng.normal(0, 6 / np.sqrt(self.count), size)
+            gain = log_marginal(self.log_variances + step) - np.where(accept, proposed, current)
+            half = self.log_global / 2 - np.log(scale)
+            prior_gain = np.logaddexp(half, -half) - np.logaddexp(half + step / 2, -half - step / 2)
+            accept = -gain.sum(axis=-1, keepdims=True) - prior_gain < self.rng.standard_exponential(size)
+            self.log_global = self.log_global + step * accept
+
+    def learn(self) -> None:
+        """Add this sweep to the E step, pooled over chains, and take an M step when enough have gathered."""
+        if not self.learns:
+            return
+        log_gammas = self.layers.signs * self.log_factors
+        scaled = log_gammas + self.layers.log_rates
+        self._statistics.append(np.mean([scaled, np.exp(scaled)], axis=(-2, -1), keepdims=True))
+        if len(self._statistics) < SWEEPS_PER_EM_STEP:
+            return
+        mean_log, mean = np.mean(self._statistics, axis=0)
+        self._statistics.clear()
+        shapes, log_change = maximise(self.prior, self.layers, mean_log, mean)
+        # Only the product of the rates matters, so every layer's change is handed to the last, which has φ.
+        # This is parameter-expanded EM: the same fixed point, reached `order` times faster.
+        moved = self.layers.signs * log_change
+        moved[-1] -= moved.sum(axis=0)
+        self.log_factors += moved
+        log_rates = self.layers.log_rates + log_change - self.layers.signs * moved
+        self.layers = Layers(shapes, log_rates)
+
+    def learnt(self, data_set: int) -> Layers:
+        """One data set's layers as they now stand."""
+        shapes, log_rates, ridge = self.layers
+        return Layers(shapes[:, data_set, 0, 0], log_rates[:, data_set, 0, 0], ridge)
+
+
+def maximise(prior: Shrinkage, layers: Layers, mean_log: Floats, mean: Floats) -> tuple[Floats, Floats]:
+    """The M step: new shapes and the changes in the log rates, from the means of log g and of g.
+
+    Here g is a layer's gamma variable times its current rate. With the rates fixed, ψ(c) = mean log g.
+    """
+    shapes = layers.shapes
+    mean = np.maximum(mean, np.finfo(float).tiny)
+    free = float(prior.learns_rate)
+    if prior.learns_shapes:
+        # Newton's method in 1/c, in which both equations are nearly linear.
+        for _ in range(40):
+            error = digamma(shapes) - mean_log - free * np.log(shapes / mean)
+            step = error / (shapes * polygamma(1, shapes) - free)
+            shapes = np.clip(shapes / np.clip(1 + step, 0.5, 2), *SHAPE_RANGE)
+    return shapes, free * np.log(shapes / mean)
+
+
+def learnt_facts(prior: Shrinkage, layers: Layers) -> dict[str, float | int | str]:
+    """The prior that a fit used once learning had stopped, spelt so that it can be given again."""
+    if not (prior.learns_shapes or prior.learns_rate):
+        return {}
+    shapes = ", ".join(f"{shape:.4g}" for shape in layers.shapes)
+    phi = np.exp(layers.log_rates[-1])
+    return {"learnt_prior": f"NCG(order={len(layers.shapes)}, c=({shapes}), phi={phi:.4g})"}
