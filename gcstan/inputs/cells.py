@@ -6,9 +6,10 @@ import re
 import warnings
 import zipfile
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from pyarrow import csv as arrow_csv
 
 from gcstan.errors import DataError, GcstanWarning, some
 from gcstan.inputs.files import check_size, decode
-from gcstan.inputs.spelling import spell
+from gcstan.inputs.spelling import NUMBERS, spell
 
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 20_000
@@ -30,12 +31,14 @@ WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 class Cells:
     """The rows that are not blank, stripped and indexed by line number.
 
-    ``fields`` counts the fields of each line before it was padded. A worksheet has no ``separator``.
+    ``fields`` counts the fields of each line before it was padded. A worksheet has no ``separator``,
+    and may fix the ``decimal`` mark.
     """
 
     grid: pd.DataFrame
     fields: pd.Series
     separator: str | None
+    decimal: str | None = None
 
     @property
     def unit(self) -> str:
@@ -51,8 +54,7 @@ def read_cells(
     decimal: str | None = None,
 ) -> Cells:
     if content.startswith(WORKBOOK_SIGNATURES):
-        grid = _worksheet(content, path, sheet, decimal)
-        return _tidy(Cells(grid, pd.Series(grid.shape[1], grid.index), None), path)
+        return _tidy(_as_text(_worksheet(content, path, sheet), decimal), path)
     return split_text(decode(content, path, encoding), path)
 
 
@@ -74,7 +76,7 @@ def _tidy(cells: Cells, path: Path) -> Cells:
     filled = (grid != "").any(axis=1)
     if not filled.any():
         raise DataError(f"{path.name} is empty.")
-    return Cells(grid[filled], cells.fields[filled], cells.separator)
+    return replace(cells, grid=grid[filled], fields=cells.fields[filled])
 
 
 def _sample(text: str, separator: str, *, padded: bool = True) -> list[list[str]]:
@@ -178,7 +180,7 @@ def _lines_after_breaks(grid: pd.DataFrame, separator: str, path: Path) -> pd.In
     return pd.Index(lines)
 
 
-def _worksheet(content: bytes, path: Path, sheet: str | None, decimal: str | None) -> pd.DataFrame:
+def _worksheet(content: bytes, path: Path, sheet: str | None) -> list[list[Any]]:
     import python_calamine as calamine
 
     try:
@@ -189,9 +191,10 @@ def _worksheet(content: bytes, path: Path, sheet: str | None, decimal: str | Non
             raise DataError(f"{path.name} has no sheet {sheet!r}. It has {some(book.sheet_names, 20)}.")
         visible = [s.name for s in book.sheets_metadata if s.visible == calamine.SheetVisibleEnum.Visible]
         names = [sheet] if sheet is not None else visible
-        used = [page for page in map(book.get_sheet_by_name, names) if page.height]
+        pages = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     except (calamine.CalamineError, zipfile.BadZipFile) as error:
         raise DataError(f"Cannot read {path.name} as a workbook: {error}.") from None
+    used = [page for page in pages if page.height]
     if not used:
         raise DataError(f"{path.name} is empty.")
     if len(used) > 1:
@@ -201,10 +204,15 @@ def _worksheet(content: bytes, path: Path, sheet: str | None, decimal: str | Non
             GcstanWarning,
             stacklevel=2,
         )
+    return used[0].to_python(skip_empty_area=False)
 
-    def shown(cell: object) -> str:
-        # Stored numbers take the same mark as the numbers typed as text beside them.
-        return spell(cell).replace(".", ",") if decimal == "," and isinstance(cell, float) else spell(cell)
 
-    rows = [[shown(cell) for cell in row] for row in used[0].to_python(skip_empty_area=False)]
-    return pd.DataFrame(rows, index=range(1, len(rows) + 1), dtype="str")
+def _as_text(rows: list[list[Any]], decimal: str | None) -> Cells:
+    """Write a worksheet's stored numbers with the same mark as the numbers typed as text beside them."""
+    typed = {cell for row in rows for cell in row if isinstance(cell, str) and "," in cell}
+    if any(re.fullmatch(NUMBERS[","], cell) and not re.fullmatch(NUMBERS["."], cell) for cell in typed):
+        decimal = decimal or ","
+    mark = decimal or "."
+    text = [[spell(c).replace(".", mark) if isinstance(c, float) else spell(c) for c in row] for row in rows]
+    grid = pd.DataFrame(text, index=range(1, len(rows) + 1), dtype="str")
+    return Cells(grid, pd.Series(grid.shape[1], grid.index), None, decimal)

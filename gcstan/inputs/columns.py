@@ -46,14 +46,20 @@ def typed(data: pd.DataFrame, column: str) -> pd.Series:
         return dates(data, column)
 
     text = _text(values)
-    present = spelling.plain_digits(text[~spelling.is_missing(text)])
+    counts = text.value_counts(sort=False)
+    written = counts.index.to_series()
+    present = spelling.plain_digits(written[~spelling.is_missing(written)])
+
+    def mostly(pattern: str) -> bool:
+        return bool(np.dot(counts[present.index], present.str.fullmatch(pattern) - 0.5) >= 0)
+
     as_labels = f" If these are labels, write C({column if column.isidentifier() else f'`{column}`'})."
-    if present.str.fullmatch(spelling.AMOUNT).sum() >= len(present) / 2:
+    if mostly(spelling.AMOUNT):
         parsed = _parse_numbers(data, column, text, as_labels)
         if _look_like_codes(present, values, "file" in origin_of(data)):
             _warn(f"Column {column!r} is text, and was read as numbers.{as_labels}")
         return pd.Series(parsed, data.index, name=column)
-    if present.str.fullmatch(spelling.DATE).sum() >= len(present) / 2:
+    if mostly(spelling.DATE):
         return _parse_dates(data, column, text, as_labels)
     if (truth := truth_values(text)) is not None:
         return truth

@@ -1,6 +1,7 @@
 """Bring a file's bytes or text into memory, within the size limit."""
 
 import gzip
+import io
 import zlib
 from pathlib import Path
 
@@ -45,4 +46,4 @@ def decode(content: bytes, path: Path, encoding: str | None) -> str:
         raise DataError(
             f"Cannot read {path.name} as {encoding} ({error}). Name its encoding with encoding= (--encoding)."
         ) from None
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return io.IncrementalNewlineDecoder(None, translate=True).decode(text.removeprefix("\ufeff"), final=True)

@@ -92,13 +92,13 @@ def _grid_links(grid: pd.DataFrame, path: Path, ids: Iterable[object] | None) ->
     filled = (grid != "").sum(axis=1)
     if filled.max() < 2:
         raise DataError(f"{path.name} is not an INLA graph, a GAL file, an edge list or an adjacency matrix.")
-    # A title has spaces, unlike most ids, or a blank line below it.
-    while filled.iloc[0] == 1 and (" " in "".join(grid.iloc[0]) or grid.index[1] > grid.index[0] + 1):
+    while filled.iloc[0] == 1 and _is_title(grid):
         grid, filled = grid.iloc[1:], filled.iloc[1:]
     header, body = list(grid.iloc[0]), grid.iloc[1:]
     rows, width = grid.shape
     if width > 2 and rows == width:
-        if not header[0] or sorted(spell_ids(header[1:])) == sorted(spell_ids(body.iloc[:, 0])):
+        same_ids = sorted(spell_ids(header[1:])) == sorted(spell_ids(body.iloc[:, 0]))
+        if same_ids or (not re.fullmatch(NUMBER, header[0]) and _has_zero_diagonal(body.iloc[:, 1:])):
             return frame_links(_labelled(body, header))
         if _has_zero_diagonal(grid):
             return from_matrix(grid.to_numpy(), ids)
@@ -111,6 +111,13 @@ def _grid_links(grid: pd.DataFrame, path: Path, ids: Iterable[object] | None) ->
     if _is_header(header, body, path):
         return frame_links(body.set_axis(header, axis=1))
     return frame_links(grid.set_axis(["from", "to", "weight"][:width] if width < 4 else range(width), axis=1))
+
+
+def _is_title(grid: pd.DataFrame) -> bool:
+    """Whether a lone cell in the first row is a title, by what follows it, or else an island."""
+    return (
+        grid.shape[1] > 2 or grid.index[1] > grid.index[0] + 1 or all(map(END_NAME.fullmatch, grid.iloc[1]))
+    )
 
 
 def _labelled(body: pd.DataFrame, header: list[str]) -> pd.DataFrame:
@@ -126,7 +133,9 @@ def _is_header(first: list[str], rest: pd.DataFrame, path: Path) -> bool:
     """Whether an edge list's first row names its columns, or is a pair of neighbours."""
     others = pd.Series(rest.iloc[:, :2].to_numpy().ravel(), dtype="str").drop_duplicates()
     others = others[others != ""]
-    if others.empty or others.isin(first[:2]).any() or any(re.fullmatch(NUMBER, cell) for cell in first):
+    if others.empty:
+        return all(map(END_NAME.fullmatch, first))
+    if others.isin(first[:2]).any() or any(re.fullmatch(NUMBER, cell) for cell in first):
         return False
     if len(first) > 2 or others.str.fullmatch(NUMBER).all():
         return True

@@ -88,7 +88,7 @@ def frame_links(frame: pd.DataFrame, ids: Iterable[object] | None = None) -> Lin
         return from_matrix(frame.to_numpy()[:, pd.Index(distinct_ids(columns)).get_indexer(rows)], rows)
     if sorted(spell_ids(frame.iloc[:, :1].to_numpy().ravel())) == sorted(columns[1:]) and len(rows) > 1:
         return frame_links(frame.set_index(frame.columns[0]))
-    if len(rows) == len(columns) > 2 and frame.isin([0, 1]).all(axis=None):
+    if len(rows) == len(columns) > 2 and frame.isin([0, 1, "0", "1"]).all(axis=None):
         if counted:
             return from_matrix(frame.to_numpy(), columns)
         raise DataError(
@@ -106,7 +106,8 @@ def _edge_links(frame: pd.DataFrame) -> Links:
         ends = frame.drop(columns="weight", errors="ignore")
     if ends.shape[1] != 2:
         raise DataError(
-            f"A table with the columns {some(frame.columns)} is neither a square matrix with the same ids on "
-            "both sides nor an edge list. An edge list has two columns, or two named 'from' and 'to'."
+            f"A table of {frame.shape[0]} rows and {frame.shape[1]} columns is neither a square matrix with "
+            "the same ids on both sides nor an edge list. "
+            "An edge list has two columns, or two named 'from' and 'to'."
         )
     return from_edges(ends, weights)

@@ -8,6 +8,7 @@ import datetime
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from decimal import Decimal
 
 import numpy as np
@@ -74,27 +75,48 @@ def is_missing(text: pd.Series) -> Mask:
 
 def plain_digits(text: pd.Series) -> pd.Series:
     """Replace typographic minus signs, no-break spaces and full-width digits."""
-    if text.str.isascii().all():
+    if (text.str.isascii() | text.isna()).all():
         return text
     forms = {0x2212: "-", 0x2013: "-", 0xA0: " ", 0x202F: " ", 0x2009: " "}
     return text.str.translate(forms | {code: chr(code - 0xFEE0) for code in range(0xFF0B, 0xFF1A)})
 
 
 def number_readings(text: pd.Series) -> dict[str, Floats]:
-    """The column under each decimal mark that reads all of it."""
-    head = plain_digits(text.iloc[:20])
-    if not (head.str.fullmatch(NUMBER) | is_missing(head)).all():
+    """The column under each decimal mark that reads all of it. Without any mark, both share one array."""
+    # The first rows rule out most columns, and one of the marks for the rest.
+    head = _present(text.iloc[:100])
+    marks = [mark for mark, pattern in NUMBERS.items() if head.str.fullmatch(pattern, na=True).all()]
+    if not marks:
         return {}
-    present = plain_digits(text).mask(is_missing(text))
-    readings = {}
-    for mark, pattern in NUMBERS.items():
-        if present.str.fullmatch(pattern, na=True).all():
-            digits = present.str.replace(f"[{',' if mark == '.' else '.'} '’]", "", regex=True)
-            parsed = pa.array(digits.str.replace(",", ".")).cast(pa.float64())
-            readings[mark] = np.array(parsed, dtype=float)
-            if not present.str.contains("[.,]").any():
-                return dict.fromkeys(NUMBERS, readings[mark])
-    return readings
+    present = _present(text)
+    # Arrow reads plain numbers several times faster than the patterns can check them.
+    with suppress(pa.ArrowInvalid):
+        _floats(head)
+        values = _floats(present)
+        if "," not in marks:
+            return {".": values}
+        if not present.str.contains(".", regex=False).any():
+            return dict.fromkeys(NUMBERS, values)
+    if not present.str.contains("[.,]").any() and present.str.fullmatch(NUMBER, na=True).all():
+        return dict.fromkeys(NUMBERS, _floats(_ungrouped(present, ".")))
+    return {
+        mark: _floats(_ungrouped(present, mark))
+        for mark in marks
+        if present.str.fullmatch(NUMBERS[mark], na=True).all()
+    }
+
+
+def _present(text: pd.Series) -> pd.Series:
+    missing = is_missing(text)
+    return plain_digits(text.mask(missing) if missing.any() else text)
+
+
+def _ungrouped(text: pd.Series, mark: str) -> pd.Series:
+    return text.str.replace("[, '’]" if mark == "." else "[. '’]", "", regex=True).str.replace(",", ".")
+
+
+def _floats(text: pd.Series) -> Floats:
+    return np.array(pa.array(text).cast(pa.float64()), dtype=float)
 
 
 def date_readings(text: pd.Series) -> dict[str, pd.Series]:

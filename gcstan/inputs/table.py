@@ -126,7 +126,7 @@ def _read_file(
         for place, column in enumerate(columns)
         if clean_name(column.name) not in ids
     }
-    if decimal := decimal or _decimal_mark(list(readings.values()), cells.separator):
+    if decimal := decimal or cells.decimal or _decimal_mark(list(readings.values()), cells.separator):
         origin["decimal"] = decimal
     for place, found in readings.items():
         columns[place] = _converted(columns[place], settled(found, columns[place], decimal))
@@ -167,8 +167,10 @@ def _converted(text: pd.Series, values: Floats | None) -> pd.Series:
     if values is None:
         truth = truth_values(text)
         return text if truth is None else truth
+    missing = np.isnan(values)
+    whole = np.all(missing | (values == np.trunc(values)))
     # Padded or very long codes would not survive as numbers, and a dash is reported when its column is used.
-    if text.str.fullmatch("0[0-9]+|[0-9]{16,}").any() or text.isin(DASHES).any():
+    if (whole and text.str.fullmatch("0[0-9]+|[0-9]{16,}").any()) or text[missing].isin(DASHES).any():
         return text
-    whole = np.all(np.abs(values) < 2**53) and np.array_equal(values, np.trunc(values))
-    return pd.Series(values.astype(np.int64) if whole else values, name=text.name)
+    exact = whole and np.all(np.abs(values) < 2**53)
+    return pd.Series(values.astype(np.int64) if exact else values, name=text.name)
