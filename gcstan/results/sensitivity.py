@@ -21,7 +21,7 @@ from gcstan.priors.spelling import parse_prior
 from gcstan.results.criteria import criteria
 from gcstan.results.fit import Fit
 from gcstan.results.pareto import smoothed_weights
-from gcstan.results.summary import hyperparameter_draws, parameter_draws
+from gcstan.results.summary import parameter_draws
 from gcstan.results.tables import COLUMNS, describe, pooled
 from gcstan.specification import Specification
 
@@ -138,14 +138,13 @@ def _laplace_row(posteriors: Posteriors, target: int) -> _Row:
     chosen = averages.resample(target, DRAWS, rng)
     means, sds = averages.linear_moments
     normals = rng.permutation(ndtri((np.arange(DRAWS) + 0.5) / DRAWS))
-    linear = means[chosen] + sds[chosen] * normals[:, None]
-    parameters = dict(zip(spec.predictors[0].linear.labels, linear.T, strict=True))
-    parameters |= hyperparameter_draws(spec, averages.values[chosen])
-
-    mean = averages.coefficient_means[target][None, None]
-    centre = Draws("laplace", seed, mean, averages.values[chosen][None], False, {}, {}, {})
+    reported = means[chosen] + sds[chosen] * normals[:, None]
+    # The linear coefficients come first, so draws that end after them serve for the parameters.
+    linear = np.linalg.solve(spec.predictors[0].linear.to_reported, reported.T).T
+    marginals = Draws("laplace", seed, linear[None], averages.values[chosen][None], False, {}, {}, {})
+    centre = replace(marginals, coefficients=averages.coefficient_means[target][None, None])
     return _Row(
-        parameters,
+        parameter_draws(spec, marginals),
         criteria(spec, centre, averages.pointwise(target, pit=False)),
         float(averages.survey.pool.log_evidence[target]),
         "laplace",
@@ -182,14 +181,13 @@ def _refitted(spec: Specification, method: str, settings: Settings) -> _Row:
 
 
 def _from_fit(fit: Fit, source: str, judged: Fit) -> _Row:
-    parameters = {label: pooled(own) for label, own in parameter_draws(fit.specification, fit.draws).items()}
     problems = () if judged.trustworthy else (judged.verdicts.convergence,)
-    return _Row(parameters, fit.criteria(), np.nan, source, problems)
+    return _Row(parameter_draws(fit.specification, fit.draws), fit.criteria(), np.nan, source, problems)
 
 
 def _flatten(row: _Row) -> dict[str, float | str]:
     names = [label if name == "mean" else f"{label}.{name}" for label in row.parameters for name in COLUMNS]
-    estimates = describe(np.column_stack(list(row.parameters.values())))
+    estimates = describe(pooled(np.stack(list(row.parameters.values()), axis=-1)))
     return {
         **dict(zip(names, estimates.ravel(), strict=True)),
         **row.criteria.to_dict(),

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from gcstan.arrays import Floats, Ints, Sparse
 
-# Pairs of design entries: how many are worked on at once, and how many are kept between calls (12 bytes each).
+# How many pairs of design entries are worked on at once, and kept between calls (12 bytes each).
 CHUNK_PAIRS = 2_000_000
 KEPT_PAIRS = 100_000_000
 
@@ -23,7 +23,7 @@ class Symmetric(NamedTuple):
 
 
 class Pattern:
-    """A design, split into dense columns that go through BLAS and sparse ones whose products are tabulated."""
+    """A design whose dense columns go through BLAS, and whose sparse ones have their products tabulated."""
 
     def __init__(self, design: Sparse, dense: Ints, penalties: Sequence[Sparse]) -> None:
         self.count, self.size = design.shape

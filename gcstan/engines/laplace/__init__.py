@@ -1,0 +1,5 @@
+"""The nested Laplace engine: no compiler and no Markov chain, and the same draws as the others give."""
+
+from gcstan.engines.laplace.engine import Posteriors, hyperpriors, sample
+
+__all__ = ["Posteriors", "hyperpriors", "sample"]

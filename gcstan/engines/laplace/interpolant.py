@@ -1,0 +1,75 @@
+"""A cubic polyharmonic spline with a quadratic trend, read as a Gaussian process to estimate its own error."""
+
+import numpy as np
+from scipy import linalg
+
+from gcstan.arrays import Floats
+
+
+class Interpolant:
+    """Through ``heights`` at ``places``, with distances measured in units of the covariance ``metric``.
+
+    ``slack`` is each point's noise variance, in the kernel's units: a point with much of it is only advice.
+    """
+
+    def __init__(self, places: Floats, heights: Floats, slack: Floats, metric: Floats) -> None:
+        self._origin = places[0]
+        self._whitener = np.linalg.inv(np.linalg.cholesky(metric)).T
+        self._pairs = np.triu_indices(places.shape[1])
+        self.knots = self.whiten(places)
+        trend = self.trend(self.knots)
+        count, terms = trend.shape
+        kernel = _distances(self.knots, self.knots) ** 3 + np.diag(slack)
+        # The small corner keeps the system solvable when the points do not yet fix the whole trend.
+        matrix = np.block([[kernel, trend], [trend.T, -1e-9 * np.eye(terms)]])
+        self._inverse = linalg.lu_solve(linalg.lu_factor(matrix), np.eye(count + terms))
+        self._level = heights.max()
+        self._coefficients = self._inverse[:, :count] @ (heights - self._level)
+        self.spare = count - terms
+        bends = self._coefficients[:count]
+        self.amplitude = abs(float(bends @ kernel @ bends)) / self.spare if self.spare > 0 else 1.0
+
+    def whiten(self, places: Floats) -> Floats:
+        return (places - self._origin) @ self._whitener
+
+    def trend(self, whitened: Floats) -> Floats:
+        products = whitened[:, self._pairs[0]] * whitened[:, self._pairs[1]]
+        return np.hstack([np.ones((len(whitened), 1)), whitened, products])
+
+    def distances(self, places: Floats) -> Floats:
+        """From each place to each point."""
+        return _distances(self.whiten(places), self.knots)
+
+    def heights(self, places: Floats) -> tuple[Floats, Floats]:
+        """The spline at each place, and how far that place is from the nearest point."""
+        whitened = self.whiten(places)
+        distances = _distances(whitened, self.knots)
+        bends, trend = np.split(self._coefficients, [len(self.knots)])
+        heights = (distances * distances * distances) @ bends + self.trend(whitened) @ trend
+        return self._level + heights, distances.min(axis=1)
+
+    def weights(self, places: Floats) -> Floats:
+        """Places × points: what interpolates any other quantity known at the points."""
+        return self._basis(places) @ self._inverse[:, : len(self.knots)]
+
+    def variances(self, places: Floats) -> Floats:
+        """Of the error at each place, over ``amplitude``."""
+        basis = self._basis(places)
+        return np.maximum(-np.einsum("ij,ij->i", basis @ self._inverse, basis), 0)
+
+    def covariances(self, places: Floats) -> Floats:
+        """Of the errors, over ``amplitude``."""
+        basis, whitened = self._basis(places), self.whiten(places)
+        return np.asarray(_distances(whitened, whitened) ** 3 - basis @ self._inverse @ basis.T)
+
+    def _basis(self, places: Floats) -> Floats:
+        whitened = self.whiten(places)
+        distances = _distances(whitened, self.knots)
+        return np.hstack([distances * distances * distances, self.trend(whitened)])
+
+
+def _distances(first: Floats, second: Floats) -> Floats:
+    squares = first @ (-2 * second.T)
+    squares += np.einsum("ij,ij->i", first, first)[:, None]
+    squares += np.einsum("ij,ij->i", second, second)
+    return np.asarray(np.sqrt(np.abs(squares, out=squares), out=squares))

@@ -1,0 +1,192 @@
+"""Laplace's approximation for one value of the hyperparameters, refined by expectation propagation.
+
+Each row's likelihood is stood in for by a Gaussian *site*. Laplace's sites match the likelihood's derivatives
+at the mode, which is biased where a row with a small count has an effect of its own. A sweep changes all
+sites at once, so that each row's marginal has the mean and variance that its true likelihood would give it
+(Minka 2001; Cseke and Heskes 2011).
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gcstan.arrays import Floats
+from gcstan.engines.laplace.quadrature import Tilted, tilt
+from gcstan.engines.latent.model import Conditional, LatentModel
+from gcstan.errors import FitError
+
+MAX_SWEEPS = 40
+# Sweeps end when those that remain could move the log marginal likelihood by about this much.
+TOLERANCE = 0.04
+# Sites that are further off than this, in the same units, are given up for Laplace's.
+HOPELESS = 1e3
+TINY = 1e-30
+
+
+class Sites(NamedTuple):
+    """Each row's quadratic: its slope at the reference predictor, and its negative curvature."""
+
+    slopes: Floats
+    weights: Floats
+
+
+class Rows(NamedTuple):
+    """What is kept of each row at a point, in single precision since there may be millions."""
+
+    slope: Floats
+    log_weight: Floats
+    # The predictor's distribution without one replicate of the row, relative to the reference.
+    cavity_mean: Floats
+    cavity_variance: Floats
+    mean_log_likelihood: Floats
+    variance_log_likelihood: Floats
+    log_mean_likelihood: Floats
+    log_cpo: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """The coefficients' posterior, given these values of the hyperparameters."""
+
+    values: Floats
+    log_marginal: float
+    mean: Floats
+    # Of the linear coefficients, in the data's units.
+    linear_variances: Floats
+    rows: Rows
+    # Whether the sweeps settled and the quadrature resolved every row.
+    settled: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """The Gaussian that some sites give, each row's tilted distribution, and the change that they ask for."""
+
+    sites: Sites
+    mean: Floats
+    linear_covariance: Floats
+    # Of each row's predictor; the shift is from the reference.
+    shift: Floats
+    sd: Floats
+    pull: Floats
+    leverage: Floats
+    tilted: Tilted
+    proposal: Sites
+    # The coefficients' move, to first order, if the proposal is taken.
+    step: Floats
+    log_marginal: float
+    distance: float
+
+
+class Propagation:
+    """Works relative to one conditional mode, so that sites change slowly with the hyperparameters."""
+
+    def __init__(self, reference: Conditional) -> None:
+        self.latent: LatentModel = reference.latent
+        self.reference = reference.mode
+        self.eta = self.latent.system.pattern.times(reference.mode) + self.latent.offsets["mean"]
+        # A merged row has one site for each replicate, and a cavity leaves out only one of them.
+        self.share = 1 / np.maximum(self.latent.likelihood.weights, 1)
+
+    def laplace_sites(self, conditional: Conditional) -> Sites:
+        shift = self.latent.system.pattern.times(conditional.mode - self.reference)
+        return Sites(conditional.slopes + conditional.weights * shift, conditional.weights)
+
+    @np.errstate(all="ignore")
+    def point(self, values: Floats, guess: Sites) -> Point:
+        sweep = self._attempt(values, guess)
+        if sweep is None or sweep.distance > HOPELESS:
+            conditional = self.latent.conditional_at(values, self.reference)
+            sweep = self._attempt(values, self.laplace_sites(conditional))
+        if sweep is None:
+            raise FitError("The likelihood cannot be integrated at these values of the hyperparameters.")
+        damping = 1.0
+        for _ in range(MAX_SWEEPS):
+            if sweep.distance < TOLERANCE:
+                break
+            pairs = zip(sweep.sites, sweep.proposal, strict=True)
+            trial = self._attempt(values, Sites(*(old + damping * (new - old) for old, new in pairs)))
+            if trial is None or trial.distance > sweep.distance:
+                damping = max(damping / 2, 0.05)
+            if trial is not None and trial.distance < 10 * sweep.distance:
+                sweep = trial
+        settled = sweep.distance < 5 * TOLERANCE and sweep.tilted.roughness.max() <= 1
+        reported = self.latent.spec.predictors[0].linear.to_reported
+        variances = np.vecdot(reported @ sweep.linear_covariance, reported)
+        mean = sweep.mean + sweep.step
+        return Point(values, sweep.log_marginal, mean, variances, self._rows(sweep), bool(settled))
+
+    def _attempt(self, values: Floats, sites: Sites) -> Sweep | None:
+        try:
+            sweep = self.sweep(values, sites)
+        except FitError:
+            return None
+        return sweep if np.isfinite(sweep.distance + sweep.log_marginal) else None
+
+    @np.errstate(all="ignore")
+    def sweep(self, values: Floats, sites: Sites) -> Sweep:
+        latent, share = self.latent, self.share
+        system, prior, pattern = latent.system, latent.prior, latent.system.pattern
+        penalty = prior.weights(values)
+        system.factorise(penalty, sites.weights)
+        move = system.solve(pattern.transposed_times(sites.slopes) + prior.kernel(penalty, self.reference)[1])
+        mean, shift = self.reference + move, pattern.times(move)
+        covariance = system.covariance()
+        # The floor is for a row whose predictor is fixed.
+        variance = np.maximum(pattern.row_variances(covariance), 1e-12)
+        sd = np.sqrt(variance)
+        slopes = sites.slopes - sites.weights * shift
+        pull, leverage = share * slopes * sd, share * sites.weights * variance
+        dispersion = latent.spec.parameters({"mean": shift}, values).dispersion
+        tilted = tilt(latent.likelihood, dispersion, self.eta + shift, sd, pull, leverage)
+
+        gain = (1 / np.maximum(tilted.variance, 0.01) - 1) / (share * variance)
+        weights = np.maximum(sites.weights + gain, TINY)
+        gain = weights - sites.weights
+        nudge = tilted.mean / (share * sd)
+        proposal = Sites(slopes + nudge + gain * tilted.mean * sd + weights * shift, weights)
+
+        # Each tilted mass allows for its own row's error. Pairs of rows add this, to second order.
+        gradient = pattern.transposed_times(nudge)
+        step = system.solve(gradient)
+        pairs = float(gradient @ step - tilted.mean**2 @ (1 / share)) / 2
+        # The like term for the variances cannot be had cheaply, but this bounds it.
+        unsettled = float((gain**2 / (weights + sites.weights)) @ (variance * (1 - leverage))) / 2
+        log_ratio = prior.log_determinant(values) - system.log_determinant
+        log_marginal = tilted.log_mass @ (1 / share) + prior.kernel(penalty, mean)[0] + log_ratio / 2 + pairs
+        # What is left of the means' term, once corrected, is a small part of its size.
+        distance = abs(unsettled) + 0.1 * (abs(pairs) + float(gradient @ step))
+        linear = covariance.columns[pattern.dense]
+        return Sweep(
+            sites,
+            mean,
+            linear,
+            shift,
+            sd,
+            pull,
+            leverage,
+            tilted,
+            proposal,
+            step,
+            float(log_marginal),
+            distance,
+        )
+
+    def _rows(self, sweep: Sweep) -> Rows:
+        tilted, sd, pull = sweep.tilted, sweep.sd, sweep.pull
+        rest = np.maximum(1 - sweep.leverage, 1e-12)
+        # The last step moves each row through the other rows, which its tilted distribution has not seen.
+        unseen = self.latent.system.pattern.times(sweep.step) / sd - tilted.mean
+        gain = pull * unseen
+        rows = (
+            sweep.proposal.slopes,
+            np.log(sweep.proposal.weights),
+            sweep.shift + sd * (unseen - pull) / rest,
+            sd**2 / rest,
+            tilted.mean_log_likelihood + gain,
+            np.maximum(tilted.variance_log_likelihood - 2 * sweep.leverage * gain, 0),
+            tilted.log_mean_likelihood + gain / (1 + sweep.leverage),
+            tilted.log_replicate_mass + (np.log(rest) + (2 * gain - pull**2) / rest) / 2,
+        )
+        return Rows(*np.array(rows, dtype=np.float32))

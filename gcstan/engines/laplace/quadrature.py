@@ -1,0 +1,132 @@
+"""Each row's tilted distribution: its Gaussian marginal, with the true likelihood in place of its site."""
+
+from functools import cache
+from math import factorial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import hermite_e
+
+from gcstan.arrays import Floats
+from gcstan.families.base import Parameters
+from gcstan.families.likelihood import Likelihood
+
+# Evaluations of the likelihood in one call, few enough to stay in cache.
+CHUNK = 65_536
+
+
+class Tilted(NamedTuple):
+    """One value a row. The moments are of η standardised by its Gaussian marginal."""
+
+    log_mass: Floats
+    mean: Floats
+    variance: Floats
+    third_cumulant: Floats
+    fourth_cumulant: Floats
+    mean_log_likelihood: Floats
+    variance_log_likelihood: Floats
+    log_mean_likelihood: Floats
+    # The mass with one whole replicate's likelihood, which differs for a row of weight below 1.
+    log_replicate_mass: Floats
+    # Above 1 where even the finest rule does not resolve the likelihood.
+    roughness: Floats
+
+
+class Rule(NamedTuple):
+    """Nodes and weights for a standard normal, and two sums that vanish when the rule is fine enough."""
+
+    nodes: Floats
+    weights: Floats
+    checks: Floats
+
+
+@cache
+def gauss_rule(count: int, tolerance: float = np.inf) -> Rule:
+    """Checked by the two highest Hermite coefficients that it can see."""
+    nodes, weights = hermite_e.hermegauss(count)
+    weights /= weights.sum()
+    norms = np.sqrt([[factorial(count - 2)], [factorial(count - 1)]])
+    return Rule(nodes, weights, hermite_e.hermevander(nodes, count - 1).T[-2:] * weights / norms / tolerance)
+
+
+@cache
+def _even_rule(count: int, tolerance: float) -> Rule:
+    """The trapezoid rule, which copes better with an edge. Checked against every second node."""
+    nodes = np.linspace(-7, 7, count)
+    weights = np.exp(-(nodes**2) / 2)
+    weights /= weights.sum()
+    alternating = weights * (-1.0) ** np.arange(count) / tolerance
+    return Rule(nodes, weights, np.array([alternating, alternating * nodes]))
+
+
+def tilt(
+    likelihood: Likelihood,
+    dispersion: Floats | None,
+    mean: Floats,
+    sd: Floats,
+    pull: Floats,
+    leverage: Floats,
+) -> Tilted:
+    """Integrate each row by the coarsest rule that resolves it.
+
+    In z = (η − mean)/sd, the log of the site that is taken out is pull·z − leverage·z²/2.
+    """
+    rules = (
+        gauss_rule(3),
+        gauss_rule(5, 0.05),
+        gauss_rule(9, 0.02),
+        _even_rule(29, 0.02),
+        _even_rule(113, 0.1),
+    )
+    tiers = np.where(sd > 0.25, 2, (sd > 0.06) | (leverage > 0.02))
+    if len(mean) < 200:
+        # Calls cost more than nodes do.
+        tiers[:] = 2
+    result = np.empty((len(Tilted._fields), len(mean)))
+    for tier, rule in enumerate(rules):
+        chosen = np.flatnonzero(tiers == tier)
+        step = CHUNK // len(rule.nodes)
+        for start in range(0, len(chosen), step):
+            rows = chosen[start : start + step]
+            part, z = likelihood.take(rows), rule.nodes[:, None]
+            values = part.log_likelihood(Parameters(mean[rows] + sd[rows] * z, dispersion))
+            site = z * (pull[rows] - leverage[rows] * z / 2)
+            tilted = _integrate(rule, np.maximum(values, -1e100), site, np.minimum(part.weights, 1))
+            result[:, rows] = tilted
+            tiers[rows[tilted.roughness > 1]] += 1
+    return Tilted(*result)
+
+
+def _integrate(rule: Rule, values: Floats, site: Floats, power: Floats) -> Tilted:
+    log_ratio = power * values - site
+    peak = log_ratio.max(axis=0)
+    ratio = np.exp(log_ratio - peak)
+    mass = rule.weights @ ratio
+    ratio /= mass
+    log_mass = peak + np.log(mass)
+    mean, second, third, fourth = (rule.weights * rule.nodes ** np.arange(1, 5)[:, None]) @ ratio
+    square = mean * mean
+    variance = second - square
+    third_cumulant = third - mean * (3 * variance + square)
+    fourth_cumulant = fourth - 4 * mean * third_cumulant - 3 * variance**2 - square * (6 * variance + square)
+
+    best = values.max(axis=0)
+    below = values - best
+    weighted = ratio * below
+    shortfall = rule.weights @ weighted
+    log_replicate_mass = log_mass
+    if np.any(power < 1):
+        rest = rule.weights @ (ratio * np.exp((1 - power) * below))
+        log_replicate_mass = log_mass + (1 - power) * best + np.log(rest)
+    return Tilted(
+        log_mass,
+        mean,
+        variance,
+        third_cumulant,
+        fourth_cumulant,
+        best + shortfall,
+        rule.weights @ (weighted * below) - shortfall**2,
+        best + np.log(rule.weights @ (ratio * np.exp(below))),
+        log_replicate_mass,
+        np.abs(rule.checks @ ratio).sum(axis=0),
+    )

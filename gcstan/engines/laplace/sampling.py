@@ -1,0 +1,73 @@
+"""Joint draws: hyperparameters from the survey, and coefficients from the Gaussian that goes with them."""
+
+import numpy as np
+
+from gcstan.arrays import Floats, Ints
+from gcstan.engines.laplace.averages import Averages
+
+# Draws share a covariance when their hyperparameters have no more than this spread on the line.
+SPREAD = 0.2
+MOST_GROUPS = 24
+# Numbers in one block of draws, which bounds the scratch memory.
+BLOCK = 1_000_000
+
+
+def joint_draws(
+    averages: Averages, target: int, count: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Draws × coefficients and draws × hyperparameters, in random order.
+
+    They come in pairs that mirror each other about the conditional mean, so that means have little noise.
+    """
+    survey = averages.survey
+    latent, coordinates, interpolant = survey.latent, survey.coordinates, survey.interpolant
+    pairs = (count + 1) // 2
+    chosen = averages.resample(target, pairs, rng)
+    line = survey.pool.line[chosen]
+    warped = coordinates.warp(line)
+    mixes = interpolant.weights(warped)
+
+    slots = rng.permutation(2 * pairs).reshape(2, pairs)
+    coefficients = np.empty((2 * pairs, latent.size))
+    for group in _groups(line):
+        # Where the data say little, a variance is the square of its scale: so take the root mean square.
+        place = np.where(
+            coordinates.scales, np.sqrt((warped[group] ** 2).mean(axis=0)), warped[group].mean(axis=0)
+        )
+        values = coordinates.values(coordinates.unwarp(place))
+        sites = survey.sites(interpolant.weights(place[None])[0])
+        latent.system.factorise(latent.prior.weights(values), sites.weights)
+        for block in np.array_split(group, -(-len(group) // max(64, BLOCK // max(latent.size, 1)))):
+            deviations = latent.system.deviations(_normals(latent.size, len(block), rng)).T
+            means = mixes[block] @ averages.point_means
+            coefficients[slots[0, block]] = means + deviations
+            coefficients[slots[1, block]] = means - deviations
+    hyperparameters = np.empty((2 * pairs, line.shape[1]))
+    hyperparameters[slots] = averages.values[chosen]
+    return coefficients[:count], hyperparameters[:count]
+
+
+def _groups(line: Floats) -> list[Ints]:
+    """Split the draws, the most varied group first, at the mean of its most varied hyperparameter."""
+
+    def described(group: Ints) -> tuple[float, Ints, Floats]:
+        variances = line[group].var(axis=0)
+        return len(group) * float(variances.max(initial=0) - SPREAD**2), group, variances
+
+    groups = [described(np.arange(len(line)))]
+    while len(groups) < MOST_GROUPS and groups[-1][0] > 0:
+        _, group, variances = groups.pop()
+        along = line[group, variances.argmax()]
+        groups += [described(group[along <= along.mean()]), described(group[along > along.mean()])]
+        groups.sort(key=lambda entry: entry[0])
+    return [group for _, group, _ in groups]
+
+
+def _normals(size: int, count: int, rng: np.random.Generator) -> Floats:
+    """Standard normals, with as much of their sample covariance made exact as their number allows."""
+    normals = rng.standard_normal((size, count))
+    if count >= 30 + 2 * size and size <= 100:
+        return np.linalg.solve(np.linalg.cholesky(normals @ normals.T / count), normals)
+    if count >= 30:
+        normals /= np.sqrt(np.einsum("ij,ij->i", normals, normals) / count)[:, None]
+    return normals
