@@ -10,7 +10,7 @@ import pandas as pd
 
 from gcstan.arrays import Floats
 from gcstan.errors import DataError, FormulaError, some
-from gcstan.formula.expression import Expression, rows_of
+from gcstan.formula.expression import Expression
 from gcstan.formula.functions import factor_options, poly_options
 from gcstan.inputs import table
 from gcstan.record import Record
@@ -41,7 +41,7 @@ class Covariate(Record):
         if (codes < 0).any():
             raise DataError(
                 f"{self.expression.text} has the unknown level {some(pd.unique(labels[codes < 0]))} in "
-                f"{rows_of(data, codes < 0)}. The model's levels are {some(self.levels, 10)}."
+                f"{table.where(data, codes < 0)}. The model's levels are {some(self.levels, 10)}."
             )
         return np.asarray(np.arange(len(self.levels))[:, None] == codes, dtype=float).T
 
@@ -81,7 +81,9 @@ def model_matrix(products: Sequence[Product], data: pd.DataFrame) -> Floats:
                 block *= own if own.shape[1] in (1, block.shape[1]) else own[:, chosen]
             repeats *= own.shape[1]
         if not np.isfinite(block).all():
-            raise DataError(f"{each.names[0]} overflows in {rows_of(data, ~np.isfinite(block).all(axis=1))}.")
+            raise DataError(
+                f"{each.names[0]} overflows in {table.where(data, ~np.isfinite(block).all(axis=1))}."
+            )
         start += block.shape[1]
     return matrix
 
@@ -89,16 +91,9 @@ def model_matrix(products: Sequence[Product], data: pd.DataFrame) -> Floats:
 def learn_covariate(expression: Expression, data: pd.DataFrame) -> Covariate:
     """Decide between numbers and a factor, and fix a factor's levels."""
     column = None if expression.column is None else data[expression.column]
-    if expression.function != "C":
-        if column is None or expression.function == "poly" or column.dtype.kind in "biufM":
-            return Covariate(expression, None)
-        if not isinstance(column.dtype, pd.CategoricalDtype) and _reads_as_numbers(column):
-            try:
-                table.numbers(data, str(expression.column))
-            except DataError as error:
-                raise DataError(f"{error} If it is a factor, write C({expression.text}).") from None
-            return Covariate(expression, None)
-
+    numeric = column is None or expression.function == "poly" or column.dtype.kind in "biufM"
+    if numeric and expression.function != "C":
+        return Covariate(expression, None)
     levels = _natural_order(pd.unique(_labels(expression.values(data))))
     if column is not None and isinstance(column.dtype, pd.CategoricalDtype):
         levels = _in_order(levels, column.cat.categories)
@@ -143,13 +138,6 @@ def _merged(pieces: list[dict[Covariate, bool]]) -> list[dict[Covariate, bool]]:
 
 def _labels(values: Iterable[object]) -> np.ndarray:
     return np.asarray(table.labels(pd.DataFrame({"level": values}), "level"))
-
-
-def _reads_as_numbers(column: pd.Series) -> bool:
-    """Whether at least half of a text column is numbers, so that the rest are likelier slips than levels."""
-    counts = column.value_counts()
-    numeric = pd.to_numeric(counts.index.astype(str).str.replace(",", "."), errors="coerce").notna()
-    return bool(2 * counts[numeric].sum() >= counts.sum())
 
 
 def _natural_order(labels: Iterable[str]) -> list[str]:

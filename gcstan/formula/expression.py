@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gcstan.arrays import Floats, Mask
-from gcstan.errors import DataError, FormulaError, some
+from gcstan.errors import DataError, FormulaError
 from gcstan.formula import functions
 from gcstan.formula.tokens import parse_tree, tokenize, unquote
 from gcstan.inputs import table
@@ -88,7 +88,7 @@ class Expression(Record):
         else:
             table.require_column(data, self.column)
             values = data[self.column].rename(self.name)
-            _refuse_missing(data, self.column, values.isna().to_numpy())
+            refuse_missing(data, self.column, values.isna().to_numpy())
             if pd.api.types.is_float_dtype(values):
                 self._operand_numbers(data, True)
         if self.function == "C":
@@ -115,19 +115,14 @@ class Expression(Record):
             row = int(bad.argmax())
             inputs = ", ".join(f"{column} is {data[column].iloc[row]}" for column in self.columns)
             cause = f"; in the first, {inputs}" if inputs else ""
-            raise DataError(f"{self.text} is not a finite number in {rows_of(data, bad)}{cause}.")
+            raise DataError(f"{self.text} is not a finite number in {table.where(data, bad)}{cause}.")
         return numbers
 
 
-def rows_of(data: pd.DataFrame, chosen: Mask) -> str:
-    """Name some rows for a message, by the table's index."""
-    return f"row{'s' * (int(chosen.sum()) > 1)} {some(data.index[chosen])}"
-
-
-def _refuse_missing(data: pd.DataFrame, column: str, missing: Mask) -> None:
+def refuse_missing(data: pd.DataFrame, column: str, missing: Mask) -> None:
     if missing.any():
         raise DataError(
-            f"Column {column!r} is missing in {rows_of(data, missing)}. "
+            f"Column {column!r} is missing in {table.where(data, missing)}. "
             "Fill in the values or remove those rows; only the response may be missing."
         )
 
@@ -137,9 +132,8 @@ def _learn(call: ast.Call, x: Floats, weights: Floats) -> Floats:
     degree = functions.poly_options(call)[0] if name == "poly" else 1
     if distinct <= degree:
         found = "is constant" if distinct == 1 else f"has only {distinct}"
-        raise DataError(
-            f"{ast.unparse(call)} needs {degree + 1} distinct values, but {ast.unparse(call.args[0])} {found}."
-        )
+        text, argument = ast.unparse(call), ast.unparse(call.args[0])
+        raise DataError(f"{text} needs {degree + 1} distinct values, but {argument} {found}.")
     if name == "poly":
         return functions.learn_polynomials(x, weights, degree)
     mean, sd = functions.learn_moments(x, weights)
@@ -189,7 +183,7 @@ class _Interpreter:
         else:
             numbers = table.numbers(self.data, column)
         if self.complete:
-            _refuse_missing(self.data, column, np.isnan(numbers))
+            refuse_missing(self.data, column, np.isnan(numbers))
         return numbers
 
     def _operate(self, operator: ast.AST, *operands: ast.expr) -> Any:

@@ -5,15 +5,21 @@ from gcstan.priors.coefficients import Normal, StudentT
 from gcstan.priors.dispersion import Gamma, PCDispersion, PCShape
 from gcstan.priors.mixing import LKJ, Beta, PCMix, SignedBeta
 from gcstan.priors.scales import GammaPrecision, HalfCauchy, HalfNormal, PCScale, UniformPrecision
+from gcstan.priors.shrinkage import NCG, AdaptiveLasso, ElasticNet, Horseshoe, Lasso
 
 __all__ = [
     "LKJ",
+    "NCG",
+    "AdaptiveLasso",
     "Beta",
     "Density",
+    "ElasticNet",
     "Gamma",
     "GammaPrecision",
     "HalfCauchy",
     "HalfNormal",
+    "Horseshoe",
+    "Lasso",
     "Normal",
     "PCDispersion",
     "PCMix",

@@ -1,6 +1,6 @@
 """What every prior offers, and the hyperparameters that priors belong to."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -50,6 +50,10 @@ class Density(Prior):
         """The density with any kink or interior zero rounded off, for finding a mode and its curvature."""
         return self.logpdf(value)
 
+    def like(self, default: "Density") -> "Density":
+        """This prior, with whatever a term told its ``default`` about itself, such as a map's spectrum."""
+        return self
+
     def pdf(self, value: ArrayLike) -> Floats:
         return np.exp(self.logpdf(value))
 
@@ -63,6 +67,12 @@ class Hyperparameter(Record):
     label: str
     role: Role
     prior: Density
+    # The term's own prior, once a stated one has replaced it.
+    default: Density | None = None
+
+    def with_prior(self, prior: Density) -> "Hyperparameter":
+        default = self.default or self.prior
+        return replace(self, prior=prior.like(default), default=default)
 
     def constrain(self, free: ArrayLike) -> Floats:
         """The same maps as Stan's for a lower bound and for two bounds."""

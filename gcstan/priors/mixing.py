@@ -10,7 +10,7 @@ from scipy.special import betainc, betaincinv, betaln, exprel, xlogy
 from gcstan.arrays import Floats
 from gcstan.errors import ModelError
 from gcstan.priors.base import Density
-from gcstan.priors.parametric import Parametric, checked_number
+from gcstan.priors.parametric import Parametric, as_floats, checked_number
 
 # Below this share, PCMix's density is taken as constant: its distance would be lost to cancellation.
 _SMALLEST_MIX = 1e-8
@@ -23,7 +23,8 @@ class BetaShaped(Parametric):
 
     @property
     def shapes(self) -> tuple[float, float]:
-        raise NotImplementedError
+        a, b = super().stan_constants
+        return a, b
 
     @property
     def stan_constants(self) -> Floats:
@@ -31,12 +32,12 @@ class BetaShaped(Parametric):
 
     def _share(self, value: ArrayLike) -> Floats:
         low, high = self.support
-        return (np.asarray(value, dtype=float) - low) / (high - low)
+        return np.asarray((as_floats(value) - low) / (high - low))
 
     def logpdf(self, value: ArrayLike) -> Floats:
         (a, b), (low, high), share = self.shapes, self.support, self._share(value)
         density = xlogy(a - 1, share) + xlogy(b - 1, 1 - share) - betaln(a, b) - np.log(high - low)
-        return np.where((share < 0) | (share > 1), -np.inf, density)
+        return np.asarray(np.where((share < 0) | (share > 1), -np.inf, density))
 
     def cdf(self, value: ArrayLike) -> Floats:
         return np.asarray(betainc(*self.shapes, np.clip(self._share(value), 0, 1)))
@@ -55,16 +56,15 @@ class Beta(BetaShaped):
     roles = ("mix",)
 
     @property
-    def shapes(self) -> tuple[float, float]:
-        return self.a, self.b
-
-    @property
     def support(self) -> tuple[float, float]:
         return 0.0, 1.0
 
 
-class SignedBeta(Beta):
+class SignedBeta(BetaShaped):
     """For a correlation ρ: (ρ + 1)/2 is Beta(a, b)."""
+
+    a: float
+    b: float
 
     roles = ("rho",)
 
@@ -91,6 +91,9 @@ class LKJ(BetaShaped):
 
     def among(self, later_effects: int) -> "LKJ":
         return replace(self, later_effects=later_effects)
+
+    def like(self, default: Density) -> Density:
+        return self.among(default.later_effects) if isinstance(default, LKJ) else self
 
     @property
     def shapes(self) -> tuple[float, float]:
@@ -129,6 +132,9 @@ class PCMix(Density):
 
     def on(self, variances: Floats, weights: Floats) -> "PCMix":
         return replace(self, variances=variances, weights=weights)
+
+    def like(self, default: Density) -> Density:
+        return replace(default, u=self.u, a=self.a) if isinstance(default, PCMix) else self
 
     @property
     def support(self) -> tuple[float, float]:

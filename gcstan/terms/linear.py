@@ -9,7 +9,8 @@ from scipy import sparse
 from gcstan.arrays import Floats, Ints, Mask, Sparse
 from gcstan.errors import DataError
 from gcstan.formula.coding import Product, model_matrix
-from gcstan.formula.expression import Expression, rows_of
+from gcstan.formula.expression import Expression
+from gcstan.inputs import table
 from gcstan.priors.base import Density, Prior
 from gcstan.record import Record
 
@@ -17,7 +18,8 @@ from gcstan.record import Record
 class Linear(Record):
     """Columns that are centred and scaled inside, with coefficients that are reported in the data's units."""
 
-    prefix: str
+    # As reported, with the predictor's prefix.
+    labels: tuple[str, ...]
     products: tuple[Product, ...]
     offsets: tuple[Expression, ...]
     # Column j of the design is (raw[j] − centres[j]) / scales[j].
@@ -36,9 +38,10 @@ class Linear(Record):
     def size(self) -> int:
         return len(self.scales)
 
-    @cached_property
-    def labels(self) -> tuple[str, ...]:
-        return tuple(self.prefix + name for product in self.products for name in product.names)
+    @property
+    def origin(self) -> Floats:
+        """The design's row at which every column is zero in the data's units."""
+        return -self.centres / self.scales
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
@@ -54,7 +57,7 @@ class Linear(Record):
     def to_reported(self) -> Floats:
         """reported = to_reported @ internal."""
         matrix = np.diag(1 / self.scales)
-        matrix[self.intercepts] -= self.centres / self.scales
+        matrix[self.intercepts] += self.origin
         return matrix
 
     @cached_property
@@ -76,18 +79,22 @@ class Linear(Record):
         return design
 
     def offset(self, data: pd.DataFrame) -> Floats:
-        total = np.zeros(len(data))
-        for offset in self.offsets:
-            if offset.function == "log":
-                _require_exposure(offset, data)
-            total += offset.numbers(data)
-        return total
+        return total_offset(self.offsets, data)
+
+
+def total_offset(offsets: tuple[Expression, ...], data: pd.DataFrame) -> Floats:
+    total = np.zeros(len(data))
+    for offset in offsets:
+        if offset.function == "log":
+            _require_exposure(offset, data)
+        total += offset.numbers(data)
+    return total
 
 
 def _require_exposure(offset: Expression, data: pd.DataFrame) -> None:
     zero = offset.numbers(data, finite=False) == -np.inf
     if zero.any():
         raise DataError(
-            f"The exposure in offset({offset.text}) is zero in {rows_of(data, zero)}. "
+            f"The exposure in offset({offset.text}) is zero in {table.where(data, zero)}. "
             "A row with no exposure can hold no event and carries no information; remove it."
         )

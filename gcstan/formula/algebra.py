@@ -1,0 +1,47 @@
+"""formulaic's algebra of terms (+ - * / : ^ and the dot), applied to aliases and with its growth bounded."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import Any
+
+from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
+
+from gcstan.errors import FormulaError
+
+MAX_ORDER = 8
+# An operator's cost is the product of its sides' lengths, even where few distinct terms result.
+_MAX_PRODUCTS = 50_000
+
+
+def expand(skeleton: str, dot: Sequence[str]) -> list[tuple[str, ...]]:
+    """The terms of a formula of aliases, lowest order first. The intercept is the empty term."""
+    parsed = _parser().get_terms(skeleton, context={"__formulaic_variables_available__": dot})
+    terms = (tuple(factor.expr for factor in term.factors if factor.expr != "1") for term in parsed.root)
+    return sorted(dict.fromkeys(terms), key=len)
+
+
+class _BoundedResolver(DefaultOperatorResolver):
+    @property
+    def operators(self) -> list[Any]:
+        operators = super().operators
+        for operator in operators:
+            if operator.symbol in ("*", "/", "in", ":", "**", "^"):
+                operator._to_terms = partial(_bounded, operator.symbol, operator._to_terms)
+        return operators
+
+
+def _bounded(symbol: str, combine: Any, left: Any, right: Any) -> Any:
+    if not (left and right):
+        raise FormulaError(f"One side of {symbol!r} in the formula has no terms.")
+    power = symbol in ("**", "^")
+    if (len(left) ** int(str(next(iter(right)))) if power else len(left) * len(right)) > _MAX_PRODUCTS:
+        raise FormulaError(f"The formula's {symbol!r} expands to more than {_MAX_PRODUCTS:,} products.")
+    terms = combine(left, right)
+    if any(len(term.factors) > MAX_ORDER for term in terms):
+        raise FormulaError(f"An interaction may have at most {MAX_ORDER} variables.")
+    return terms
+
+
+@cache
+def _parser() -> Any:
+    return DefaultFormulaParser(operator_resolver=_BoundedResolver())

@@ -1,0 +1,200 @@
+"""Assemble a specification from formulas, a table, graphs and priors, and read new rows for it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp
+
+from gcstan.arrays import Floats
+from gcstan.errors import DataError, FormulaError, ModelError
+from gcstan.families.likelihood import Likelihood, make_likelihood
+from gcstan.families.registry import Family, get_family
+from gcstan.formula.assignment import Priors, read_priors, with_priors
+from gcstan.formula.calls import Call
+from gcstan.formula.columns import dot_columns, id_columns, model_table, table_like
+from gcstan.formula.description import describe
+from gcstan.formula.expression import Expression
+from gcstan.formula.maps import Maps
+from gcstan.formula.reader import Group, Response, Structured, Terms, read_formula, read_predictor
+from gcstan.formula.standardise import Rows, code_terms, standardise, without_intercept
+from gcstan.inputs.table import TableSource, read_table
+from gcstan.priors import GammaPrecision, PCDispersion, PCShape
+from gcstan.priors.base import Hyperparameter, Prior
+from gcstan.priors.shrinkage import Shrinkage
+from gcstan.specification import Predictor, PredictorName, Specification
+from gcstan.terms.base import Term
+from gcstan.terms.linear import Linear, total_offset
+from gcstan.terms.registry import Context, build_terms
+
+__all__ = ["build_specification", "describe", "new_likelihood", "new_rows", "with_priors"]
+
+_DISPERSIONS = {
+    "alpha": Hyperparameter("alpha", "alpha", PCDispersion(1)),
+    "shape": Hyperparameter("shape", "shape", PCShape(1)),
+    "sigma": Hyperparameter("sigma", "sd", GammaPrecision(1e-5, 1e-5)),
+}
+# For a step of one spread in a column. The dispersion's is tight, so that it shrinks towards a constant.
+_SLOPE_SDS = {"mean": 2.5, "dispersion": 1.0, "zero": 5.0}
+
+
+def build_specification(
+    formula: str,
+    data: TableSource,
+    *,
+    graph: Any = None,
+    family: str = "gammacount",
+    priors: Priors | None = None,
+    dispersion: str | None = None,
+    zero: str | None = None,
+) -> Specification:
+    """Check everything that can be checked without fitting, and learn what prediction will need."""
+    response, mean = read_formula(formula)
+    chosen_family, stated, maps = get_family(family), read_priors(priors), Maps(graph)
+    further = _further_formulas(chosen_family, dispersion, zero)
+    sides = {name: read_predictor(text, name) for name, text in further.items()}
+    sides = {"mean": mean} | sides
+
+    ids = id_columns(response, sides.values())
+    source = read_table(data, text=ids)
+    terms = {name: side.terms(dot_columns(source, response, side)) for name, side in sides.items()}
+    table = model_table(source, response, sides.values(), terms.values(), ids)
+    likelihood = _likelihood(chosen_family, response, table)
+    rows = Rows(table, likelihood.weights, likelihood.weights * likelihood.observed)
+
+    predictors = []
+    for name, own in terms.items():
+        linear = _linear(name, own, rows, likelihood, stated)
+        predictor = Predictor(name, linear, _structured_terms(name, own, linear, rows, maps))
+        if linear.size or predictor.terms or (name == "dispersion" and linear.offsets):
+            predictors.append(predictor)
+        elif name != "dispersion":
+            raise FormulaError(f"The formula for the {name} has no intercept and no terms to estimate.")
+    maps.refuse_unused()
+    table.attrs = {}
+
+    spec = Specification(
+        formulas={"mean": formula} | {p.name: further[p.name] for p in predictors[1:]},
+        data=table,
+        likelihood=likelihood,
+        predictors=tuple(predictors),
+        dispersion=_DISPERSIONS.get(chosen_family.dispersion or ""),
+        graphs={t.label: t.graph for p in predictors for t in p.terms if hasattr(t, "graph")},
+    )
+    return with_priors(spec, stated)
+
+
+def new_rows(spec: Specification, new: TableSource) -> pd.DataFrame:
+    """Rows to predict, checked and typed like the fitted ones. The response's columns are optional."""
+    parts: list[Linear | Term] = [*(predictor.linear for predictor in spec.predictors), *spec.terms]
+    return table_like(spec.data, new, {column for part in parts for column in part.columns})
+
+
+def new_likelihood(spec: Specification, rows: pd.DataFrame) -> Likelihood:
+    """For new rows: no counts, censoring or weights, but their own bounds of truncation."""
+    options = read_formula(spec.formulas["mean"])[0].options
+    bounds = {key: options[key].learn(spec.data) for key in ("lb", "ub") if key in options}
+    return make_likelihood(
+        spec.likelihood.family,
+        np.full(len(rows), np.nan),
+        index=rows.index,
+        **{key: bound.numbers(rows, finite=False) for key, bound in bounds.items()},  # type: ignore[arg-type]
+    )
+
+
+def _further_formulas(family: Family, dispersion: str | None, zero: str | None) -> dict[PredictorName, str]:
+    formulas: dict[PredictorName, str] = {}
+    if dispersion is not None:
+        if family.dispersion not in ("alpha", "shape"):
+            raise ModelError(f"dispersion= needs a gammacount or negbinomial family, not {family.name}.")
+        formulas["dispersion"] = dispersion
+    if family.has_zero:
+        formulas["zero"] = "~ 1" if zero is None else zero
+    elif zero is not None:
+        raise ModelError(f"zero= needs a hurdle_ or zero_inflated_ family, not {family.name}.")
+    return formulas
+
+
+def _likelihood(family: Family, response: Response, table: pd.DataFrame) -> Likelihood:
+    name = response.counts.name
+    counts = response.counts.learn(table).numbers(table, finite=False)
+    if np.isnan(counts).all():
+        raise DataError(f"The response {name!r} is missing in every row.")
+    values: dict[str, Any] = {
+        key: table[option.column].to_numpy(dtype=object)
+        if key == "kind" and option.column is not None
+        else option.learn(table).numbers(table, finite=False)
+        for key, option in response.options.items()
+    }
+    censoring, weights = values.pop("kind", None), values.pop("n", None)
+    return make_likelihood(
+        family, counts, censoring=censoring, weights=weights, name=name, index=table.index, **values
+    )
+
+
+def _linear(
+    name: PredictorName, terms: Terms, rows: Rows, likelihood: Likelihood, stated: Mapping[str, Prior]
+) -> Linear:
+    if name == "dispersion" and () not in terms.linear:
+        raise FormulaError(
+            f"The dispersion's intercept is the log of {likelihood.family.dispersion} and cannot be removed."
+        )
+    offsets = tuple(map(rows.learn, terms.offsets))
+    offset, slopes = total_offset(offsets, rows.data), stated.get("slopes")
+    linear = standardise(
+        code_terms(terms.linear, rows),
+        rows,
+        offsets=offsets,
+        prefix=_prefix(name),
+        reserved=[likelihood.family.dispersion or ""] if name == "mean" else [],
+        level=_crude_log_rate(likelihood, rows, offset) if name == "mean" else 0.0,
+        slope_sd=_SLOPE_SDS[name],
+        shrinkage=slopes if name == "mean" and isinstance(slopes, Shrinkage) else None,
+    )
+    return without_intercept(linear) if name == "dispersion" else linear
+
+
+def _crude_log_rate(likelihood: Likelihood, rows: Rows, offset: Floats) -> float:
+    counted = rows.observed_weights > 0
+    weights = rows.observed_weights[counted]
+    return float(np.log(weights @ likelihood.typical[counted]) - logsumexp(offset[counted] + np.log(weights)))
+
+
+def _prefix(name: PredictorName) -> str:
+    return "" if name == "mean" else f"{name}:"
+
+
+def _structured_terms(
+    name: PredictorName, terms: Terms, linear: Linear, rows: Rows, maps: Maps
+) -> tuple[Term, ...]:
+    # By their text, since (1|a) and (1|a/b) state one term twice.
+    calls = {call.text: call for atom in terms.structured for call in _calls(atom, _prefix(name), rows)}
+    if not calls:
+        return ()
+    context = Context(
+        data=rows.data,
+        graph_for=maps.graph_for,
+        weights=rows.weights,
+        linear_design=linear.design(rows.data),
+        calls=tuple(calls.values()),
+    )
+    for call in calls.values():
+        context = replace(context, earlier=context.earlier + build_terms(call, context))
+    return context.earlier
+
+
+def _calls(atom: Structured | Group, prefix: str, rows: Rows) -> Iterator[Call]:
+    if isinstance(atom, Structured):
+        options = {k: rows.learn(v) if isinstance(v, Expression) else v for k, v in atom.options.items()}
+        label = f"{prefix}{atom.name}({', '.join(argument.text for argument in atom.arguments)})"
+        yield Call(atom.name, tuple(map(rows.learn, atom.arguments)), options, label, atom.text, prefix)
+        return
+    terms = atom.slopes.terms().linear
+    slopes = standardise(code_terms(terms, rows), rows, centre=atom.correlated)
+    left = " + ".join(["1" if () in terms else "0", *(":".join(e.text for e in t) for t in terms if t)])
+    for levels in filter(None, atom.levels.terms().linear):
+        label = f"{left}{'|' if atom.correlated else '||'}{':'.join(e.text for e in levels)}"
+        arguments, options = tuple(map(rows.learn, levels)), {"correlated": atom.correlated}
+        yield Call("group", arguments, options, prefix + label, f"({label})", prefix, slopes)

@@ -1,0 +1,125 @@
+"""Which columns a model reads, and the checked, typed table of them."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+import pandas as pd
+
+from gcstan.errors import FormulaError
+from gcstan.formula.expression import Expression, refuse_missing
+from gcstan.formula.reader import Atom, Group, Offset, Response, Side, Structured, Terms
+from gcstan.inputs import table
+from gcstan.terms.registry import ID_ARGUMENTS
+
+
+def id_columns(response: Response, sides: Iterable[Side]) -> set[str]:
+    """The columns that serve only as labels. They are kept as written, so that 01001 stays 01001."""
+    uses = [use for side in sides for use in _uses(side.atoms.values())]
+    others = {column for column, as_label in uses if not as_label} | set(response.columns)
+    return {column for column, _ in uses} - others
+
+
+def dot_columns(source: pd.DataFrame, response: Response, side: Side) -> list[str]:
+    """What a dot stands for: the columns that the response, offsets and other terms leave unused."""
+    if not side.has_dot:
+        return []
+    atoms = [a for a in side.atoms.values() if not isinstance(a, Expression) or a.function == "C"]
+    # A group's slopes vary around the population's, so those stay.
+    atoms = [b for a in atoms for b in (a.levels.atoms.values() if isinstance(a, Group) else [a])]
+    used = {*response.columns, *(column for column, _ in _uses(atoms))}
+    if used >= set(source.columns):
+        raise FormulaError("The dot stands for the table's other columns, but there are none.")
+    return [column for column in source.columns if column not in used]
+
+
+def model_table(
+    source: pd.DataFrame,
+    response: Response,
+    sides: Iterable[Side],
+    terms: Iterable[Terms],
+    ids: Collection[str],
+) -> pd.DataFrame:
+    """The columns in use, typed. Only those of the response may have missing values."""
+    # Even a column that the formula only subtracts must exist, or a slip would leave the real one in.
+    written = [column for side in sides for column, _ in _uses(side.atoms.values())]
+    for column in _present(source, [*response.columns, *written]):
+        table.require_column(source, column)
+    atoms: list[Atom] = []
+    for each in terms:
+        atoms += [*(factor for term in each.linear for factor in term), *each.offsets, *each.structured]
+    covariates = _present(source, (column for column, _ in _uses(atoms)))
+    if response.counts.column in covariates:
+        raise FormulaError(f"{response.counts.column!r} is the response, so it cannot be a covariate too.")
+    columns = {
+        column: _labels(source, column) if column in ids else table.typed(source, column).array
+        for column in dict.fromkeys([*_present(source, response.columns), *covariates])
+    }
+    return _assembled(source, columns, covariates)
+
+
+def table_like(fitted: pd.DataFrame, source: table.TableSource, required: Collection[str]) -> pd.DataFrame:
+    """New rows, typed as the fitted ones are. Columns not ``required`` may be absent or have gaps."""
+    text = {column for column, dtype in fitted.dtypes.items() if dtype.kind == "O"}
+    new = table.read_table(source, text=text)
+    columns: dict[str, object] = {}
+    for column in fitted.columns:
+        if column not in new and column not in required:
+            continue
+        if column in text:
+            columns[column] = _labels(new, column) if column in required else new[column].array
+        elif fitted[column].dtype.kind == "M":
+            columns[column] = table.dates(new, column).array
+        elif table.require_column(new, column).dtype.kind in "biu":
+            columns[column] = table.typed(new, column).array
+        else:
+            columns[column] = table.numbers(new, column)
+    return _assembled(new, columns, required)
+
+
+def _uses(atoms: Iterable[Atom]) -> Iterator[tuple[str, bool]]:
+    """Each column that some atoms read, and whether they read it as a label."""
+    for atom in atoms:
+        match atom:
+            case Expression():
+                as_label = atom.function == "C" and atom.column is not None
+                yield from ((column, as_label) for column in atom.columns)
+            case Offset(expression):
+                yield from _uses([expression])
+            case Structured(name, arguments, options):
+                for position, argument in enumerate(arguments):
+                    yield from (
+                        _as_ids([argument]) if position in ID_ARGUMENTS.get(name, ()) else _uses([argument])
+                    )
+                yield from _uses(value for value in options.values() if isinstance(value, Expression))
+            case Group(slopes, levels):
+                yield from _uses(slopes.atoms.values())
+                yield from _as_ids(levels.atoms.values())
+
+
+def _as_ids(atoms: Iterable[Atom]) -> Iterator[tuple[str, bool]]:
+    for atom in atoms:
+        bare = isinstance(atom, Expression) and atom.column is not None
+        yield from ((column, bare) for column, _ in _uses([atom]))
+
+
+def _present(source: pd.DataFrame, columns: Iterable[str]) -> list[str]:
+    """Each once, and without ``pi`` where that means the number."""
+    return [column for column in dict.fromkeys(columns) if column != "pi" or "pi" in source]
+
+
+def _labels(source: pd.DataFrame, column: str) -> object:
+    labels, values = table.labels(source, column), source[column]
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        order = table.labels(values.cat.categories.to_frame(name=column), column)
+        return pd.Categorical(labels, pd.unique(order))
+    return pd.array(labels, dtype="str")
+
+
+def _assembled(source: pd.DataFrame, columns: dict[str, object], complete: Collection[str]) -> pd.DataFrame:
+    data = pd.DataFrame(columns, index=source.index)
+    gaps = data.columns[data.isna().to_numpy(dtype=bool).any(axis=0)]
+    # They let messages name a file's lines.
+    data.attrs = source.attrs
+    for column in gaps:
+        if column in complete:
+            refuse_missing(data, column, data[column].isna().to_numpy())
+    return data

@@ -1,0 +1,182 @@
+"""Build a linear part: code its columns, check that the data identify them, and set the default priors."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from math import hypot, prod
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from gcstan.arrays import Floats, Ints
+from gcstan.errors import DataError, some
+from gcstan.formula.coding import Covariate, Product, full_rank_products, learn_covariate, model_matrix
+from gcstan.formula.expression import Expression
+from gcstan.priors.base import Density, Prior
+from gcstan.priors.coefficients import Normal
+from gcstan.terms.linear import Linear
+
+INTERCEPT_SD = 5.0
+MAX_COLUMNS = 10_000
+MAX_CELLS = 500_000_000
+# A column that differs from a combination of the others by less than this share of its spread is collinear.
+# The engines work with cross-products, in which the share is squared.
+_COLLINEAR = 1e-6
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The fitted rows, with their frequency weights."""
+
+    data: pd.DataFrame
+    weights: Floats
+    # Zero where the response is missing, so that rows added for prediction change no prior.
+    observed_weights: Floats
+
+    def learn(self, expression: Expression) -> Expression:
+        return expression.learn(self.data, self.weights)
+
+
+def code_terms(terms: Sequence[Sequence[Expression]], rows: Rows) -> tuple[Product, ...]:
+    """Learn every covariate once and code the terms, within the limits on size."""
+    covariates: dict[str, Covariate] = {}
+    for expression in (expression for term in terms for expression in term):
+        if expression.text not in covariates:
+            covariates[expression.text] = learn_covariate(rows.learn(expression), rows.data)
+    products = full_rank_products([covariates[expression.text] for expression in term] for term in terms)
+    widths = [prod(len(c.names(r)) for c, r in zip(p.covariates, p.reduced, strict=True)) for p in products]
+    if sum(widths) > MAX_COLUMNS or sum(widths) * len(rows.data) > MAX_CELLS:
+        widest = ":".join(c.expression.text for c in products[int(np.argmax(widths))].covariates)
+        raise DataError(
+            f"The linear terms make {sum(widths):,} columns of {len(rows.data):,} rows ({widest} makes "
+            f"{max(widths):,}). The limits are {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. "
+            "For a factor with many levels, write (1|g)."
+        )
+    return products
+
+
+def standardise(
+    products: tuple[Product, ...],
+    rows: Rows,
+    *,
+    offsets: tuple[Expression, ...] = (),
+    prefix: str = "",
+    reserved: Collection[str] = (),
+    centre: bool = True,
+    level: float = 0.0,
+    slope_sd: float = 1.0,
+    shrinkage: Prior | None = None,
+) -> Linear:
+    """A linear part with its default priors.
+
+    The intercept's prior is centred on ``level``. A slope's has standard deviation ``slope_sd`` for a step
+    of one spread in its column, times the square root of its variance inflation factor. That factor keeps
+    the prior as weak for ``year + I(year^2)`` or ``g*year`` as it is for uncorrelated columns.
+    A slope whose name is ``reserved`` is labelled in backticks.
+    """
+    labels = [
+        prefix + (f"`{name}`" if product.covariates and name in ("Intercept", *reserved) else name)
+        for product in products
+        for name in product.names
+    ]
+    counted = rows.observed_weights > 0
+    shares = rows.observed_weights[counted] / rows.observed_weights.sum()
+    matrix = model_matrix(products, rows.data)
+    matrix = matrix if counted.all() else np.asfortranarray(matrix[counted])
+    intercepts = _intercepts(products)
+    slopes = np.ones(len(labels), dtype=bool)
+    slopes[intercepts] = False
+
+    low, high = matrix.min(axis=0), matrix.max(axis=0)
+    largest = np.maximum(-low, high)
+    constant = (largest == 0) | (slopes & (len(intercepts) > 0) & (high - low <= 1e-13 * largest))
+    # Among all the interactions of some factors, empty cells are to be expected. Shrinkage can keep them.
+    crossed = np.array([len(p.covariates) > 1 for p in products for _ in p.names], dtype=bool)
+    empty = (largest == 0) & crossed & slopes & (shrinkage is not None)
+    if len(refused := np.flatnonzero(constant & ~empty)):
+        raise _constant_error([labels[j] for j in refused], low[refused[0]], bool(counted.all()))
+    largest[empty] = high[empty] = 1
+    two_valued = ((matrix == low) | (matrix == high)).all(axis=0)
+
+    centred = centre and len(intercepts) > 0
+    centres = np.where(slopes & centred, shares @ matrix, 0.0)
+    # Dividing by the largest value first keeps the squares in range.
+    matrix -= centres
+    matrix /= largest
+    matrix *= np.sqrt(shares)[:, None]
+    norms = np.sqrt(np.einsum("ij,ij->j", matrix, matrix)) + empty
+    matrix /= norms
+    scales = np.where(slopes, norms * largest, 1.0)
+
+    free = np.arange(len(labels)) if shrinkage is None else intercepts
+    inflation = _inflation(matrix if shrinkage is None else matrix[:, free], [labels[j] for j in free])
+    # A rare level has a tiny standard deviation, but its effect is no larger for that.
+    sds = slope_sd * np.where(two_valued & centred, 2 * scales / np.where(slopes, high - low, 1), 1.0)
+    if not len(intercepts):
+        # The slopes have to carry the level as well.
+        sds[:] = hypot(INTERCEPT_SD, level)
+    sds[intercepts] = INTERCEPT_SD
+    priors: list[Density | None] = [None] * len(labels)
+    for j, factor in zip(free, inflation, strict=True):
+        priors[j] = Normal(0.0 if slopes[j] else level, sds[j] * factor)
+    stated = np.zeros(len(labels), dtype=bool)
+    shrinkage = shrinkage if slopes.any() else None
+    return Linear(
+        tuple(labels), products, offsets, centres, scales, intercepts, tuple(priors), stated, shrinkage
+    )
+
+
+def without_intercept(linear: Linear) -> Linear:
+    """The same centred slopes, for a predictor whose level is a hyperparameter."""
+    return Linear(
+        linear.labels[1:],
+        linear.products[1:],
+        linear.offsets,
+        linear.centres[1:],
+        linear.scales[1:],
+        linear.intercepts[1:],
+        linear.priors[1:],
+        linear.stated[1:],
+    )
+
+
+def _intercepts(products: Sequence[Product]) -> Ints:
+    start = 0
+    for product in products:
+        if product.partitions:
+            return np.arange(start, start + len(product.names))
+        start += len(product.names)
+    return np.arange(0)
+
+
+def _constant_error(labels: list[str], value: float, complete: bool) -> DataError:
+    others = f" So {'is' if len(labels) == 2 else 'are'} {some(labels[1:])}." if labels[1:] else ""
+    remedy = "Remove it, or merge levels so that each has data." if "[" in labels[0] else "Remove it."
+    return DataError(
+        f"{labels[0]!r} is constant: it is {value:g} in every row{'' if complete else ' with a response'}, "
+        f"so its effect cannot be estimated.{others} {remedy}"
+    )
+
+
+def _inflation(unit_columns: Floats, labels: list[str]) -> Floats:
+    """Square roots of the variance inflation factors. Refuses collinear columns, and names them."""
+    rows, size = unit_columns.shape
+    if size > rows:
+        raise DataError(
+            f"The linear terms make {size} columns, but only {rows} rows have a response, so the columns "
+            "are collinear. Remove terms, or give the slopes a shrinkage prior: priors={'slopes': 'NCG()'}."
+        )
+    if size == 0:
+        return np.ones(0)
+    triangle = linalg.qr(unit_columns, mode="raw", overwrite_a=True, check_finite=False)[1]
+    dependent = np.flatnonzero(np.abs(triangle.diagonal()) < _COLLINEAR)
+    if len(dependent):
+        j = dependent[0]
+        weights = np.abs(linalg.solve_triangular(triangle[:j, :j], triangle[:j, j]))
+        partners = [labels[i] for i in np.flatnonzero(weights > 1e-4 * weights.max())]
+        exact = abs(triangle[j, j]) < 1e-13
+        raise DataError(
+            f"{labels[j]!r} is {'' if exact else 'almost exactly '}collinear with {some(partners)}, so their "
+            f"effects cannot be told apart. Remove one of them{'' if exact else ', or centre the covariate'}."
+        )
+    return np.asarray(np.linalg.norm(linalg.lapack.dtrtri(triangle)[0], axis=1))
