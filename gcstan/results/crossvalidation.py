@@ -1,8 +1,9 @@
 """Cross-validation by refitting. The terms, graph and priors stay as they are; only responses are hidden."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ from numpy.typing import ArrayLike
 from gcstan import engines
 from gcstan.arrays import Floats, Ints
 from gcstan.engines.draws import Pointwise, Settings
-from gcstan.errors import DataError, GcstanWarning, ModelError, some
-from gcstan.inputs.table import require_column
+from gcstan.errors import DataError, FitError, GcstanWarning, ModelError, some
+from gcstan.families.base import Parameters
+from gcstan.families.likelihood import Likelihood
 from gcstan.results.criteria import standard_error, unreliable_rows
 from gcstan.results.pareto import log_sum_exp
 from gcstan.results.prediction import simulated_counts
@@ -22,6 +24,9 @@ from gcstan.results.summary import summary
 from gcstan.results.tables import COLUMNS, describe
 from gcstan.results.verdicts import convergence
 from gcstan.specification import Specification
+
+# Below this many rows a Laplace fit takes less time than starting a process.
+_QUICK_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -101,28 +106,32 @@ def make_folds(
 
 
 def cross_validate(spec: Specification, folds: list[Fold], refits: Refits) -> CrossValidation:
-    tables = dict(_refit_all(spec, folds, refits))
-    rows = pd.concat([tables[i] for i in range(len(folds))]).sort_index(kind="stable")
+    rows = _refit_all(spec, folds, refits)
     return CrossValidation(rows.set_axis(spec.data.index[rows.index]))
 
 
 def refit_unreliable(spec: Specification, pointwise: Pointwise, refits: Refits) -> Pointwise:
     """Replace the flagged rows' leave-one-out figures by those of fits that leave each row out."""
     flagged = np.flatnonzero(unreliable_rows(spec, pointwise))
+    if not len(flagged):
+        return pointwise
     one = np.minimum(spec.likelihood.weights, 1)
-    folds = [Fold(spec.data.index[i], np.array([i]), one[[i]]) for i in flagged]
-    log_cpo, low, high = (np.array(v) for v in (pointwise.log_cpo, pointwise.pit_low, pointwise.pit_high))
-    unreliable = unreliable_rows(spec, pointwise)
-    for _, held in _refit_all(spec, folds, refits):
-        for values, column in ((log_cpo, "log_density"), (low, "pit_low"), (high, "pit_high")):
-            values[held.index] = held[column]
-        unreliable[held.index] = ~held["trustworthy"]
-    return replace(pointwise, log_cpo=log_cpo, pit_low=low, pit_high=high, unreliable=unreliable)
+    held = _refit_all(spec, [Fold(spec.data.index[i], np.array([i]), one[[i]]) for i in flagged], refits)
+    held = held.assign(log_cpo=held["log_density"], unreliable=~held["trustworthy"])
+    changes = {
+        name: np.array(getattr(pointwise, name)) for name in ("log_cpo", "pit_low", "pit_high", "unreliable")
+    }
+    for name, values in changes.items():
+        values[flagged] = held[name]
+    return replace(pointwise, **changes)
 
 
 def _per_row(spec: Specification, source: str | ArrayLike, name: str) -> pd.Series:
     if isinstance(source, str):
-        require_column(spec.data, source)
+        if source not in spec.data:
+            raise DataError(
+                f"The model reads no column {source!r}. Pass its values: {name}=data[{source!r}]."
+            )
         return spec.data[source]
     if np.shape(source) != (len(spec.data),):
         raise DataError(f"{name} needs one value for each of the {len(spec.data)} fitted rows.")
@@ -146,17 +155,13 @@ def _check_count(folds: int, units: int, name: str) -> None:
 
 
 def _grouped(groups: pd.Series, weights: Floats, folds: int | None, rng: np.random.Generator) -> list[Fold]:
-    codes, levels = pd.factorize(groups.where(weights > 0), sort=True)
+    codes = np.full(len(weights), -1)
+    codes[weights > 0], levels = pd.factorize(groups[weights > 0], sort=True)
     if folds is None:
-        return [_fold(level, weights * (codes == i)) for i, level in enumerate(groups.iloc[_firsts(codes)])]
+        return [_fold(level, weights * (codes == i)) for i, level in enumerate(levels)]
     _check_count(folds, len(levels), "groups")
     assigned = rng.permutation(len(levels))[codes] % folds
     return [_fold(i + 1, weights * (assigned == i)) for i in range(folds)]
-
-
-def _firsts(codes: Ints) -> Ints:
-    distinct, firsts = np.unique(codes, return_index=True)
-    return firsts[distinct >= 0]
 
 
 def _random(weights: Floats, folds: int, rng: np.random.Generator) -> list[Fold]:
@@ -169,53 +174,52 @@ def _random(weights: Floats, folds: int, rng: np.random.Generator) -> list[Fold]
     return [_fold(i + 1, weights * (count / np.maximum(copies, 1))) for i, count in enumerate(held)]
 
 
-def _refit_all(spec: Specification, folds: list[Fold], refits: Refits) -> Iterator[tuple[int, pd.DataFrame]]:
-    from gcstan.studies.execute import run_tasks
+def _refit_all(spec: Specification, folds: list[Fold], refits: Refits) -> pd.DataFrame:
+    """Every fold's held-out rows, indexed and sorted by position."""
+    from gcstan.studies.execute import Failure, run_tasks
 
-    function: Callable[[int], pd.DataFrame] = _Refit(spec, folds, refits.method, refits.settings)
-    doubtful = []
-    for i, held in run_tasks(function, range(len(folds)), workers=refits.workers, cluster=refits.cluster):
-        if not held["trustworthy"].all():
-            doubtful.append(folds[i].label)
-        yield i, held
-    if doubtful:
-        message = (
-            f"The refits without {some(doubtful)} failed their checks. Ask for more draws, or use 'nuts'."
-        )
-        warnings.warn(message, GcstanWarning, stacklevel=4)
+    workers, cluster = refits.workers, refits.cluster
+    if workers is None and cluster is None and refits.method == "laplace" and len(spec.data) < _QUICK_ROWS:
+        workers = 1
+    settings = replace(refits.settings, cores=None if workers == 1 or len(folds) == 1 else 1)
+    refit = partial(_refit, spec, folds, refits.method, settings)
+    tables = {}
+    with closing(run_tasks(refit, range(len(folds)), workers=workers, cluster=cluster)) as results:
+        for number, held in results:
+            if isinstance(held, Failure):
+                raise FitError(f"The refit without {some([folds[number].label])} failed. {held.message}")
+            tables[number] = held
+    if doubtful := [fold.label for i, fold in enumerate(folds) if not tables[i]["trustworthy"].all()]:
+        remedy = 'Use method="nuts".' if refits.method == "laplace" else "Ask for more draws."
+        warnings.warn(f"The refits without {some(doubtful)} failed their checks. {remedy}", GcstanWarning, 4)
+    return pd.concat(tables[i] for i in range(len(folds))).sort_index(kind="stable")
 
 
-@dataclass(frozen=True)
-class _Refit:
-    spec: Specification
-    folds: list[Fold]
-    method: str
-    settings: Settings
+def _refit(
+    spec: Specification, folds: list[Fold], method: str, settings: Settings, number: int
+) -> pd.DataFrame:
+    fold, kept = folds[number], np.array(spec.likelihood.weights)
+    kept[fold.positions] -= fold.weights
+    training = replace(spec, likelihood=spec.likelihood.reweighted(kept)).without(kept <= 0)
+    draws = engines.run(training, method, replace(settings, seed=(settings.seed + number + 1) % 2**31))
+    rows = Rows.fitted(spec, draws)
+    held = pd.concat(
+        _predicted(rows, fold.positions[where], likelihood, parameters)
+        for where, likelihood, parameters in rows.chunks(fold.positions)
+    )
+    held.insert(0, "fold", [fold.label] * len(held))
+    return held.assign(weight=fold.weights, trustworthy=convergence(draws, summary(spec, draws))[0])
 
-    def __call__(self, number: int) -> pd.DataFrame:
-        """The held-out rows' predictions, indexed by position."""
-        spec, fold = self.spec, self.folds[number]
-        kept = np.array(spec.likelihood.weights, dtype=float)
-        kept[fold.positions] -= fold.weights
-        training = replace(spec, likelihood=spec.likelihood.reweighted(np.where(kept > 0, kept, 1)))
-        settings = replace(self.settings, seed=(self.settings.seed + number + 1) % 2**31)
-        draws = engines.run(training.without(kept <= 0), self.method, settings)
-        rows, parts = Rows.fitted(spec, draws), []
-        for where, likelihood, parameters in rows.chunks(fold.positions):
-            counts = simulated_counts(
-                rows, fold.positions[where], parameters, np.zeros(len(likelihood.counts), int)
-            )
-            low, high = likelihood.cdf_bounds(parameters)
-            predicted = pd.DataFrame(describe(counts, discrete=True), fold.positions[where], COLUMNS).assign(
-                mean=likelihood.mean(parameters).mean(axis=0),
-                log_density=log_sum_exp(likelihood.log_likelihood(parameters)) - np.log(len(counts)),
-                pit_low=low.mean(axis=0),
-                pit_high=high.mean(axis=0),
-            )
-            predicted.insert(0, "observed", np.where(likelihood.censored, np.nan, likelihood.low))
-            parts.append(predicted)
-        held = pd.concat(parts).assign(
-            weight=fold.weights, trustworthy=convergence(draws, summary(spec, draws))[0]
-        )
-        held.insert(0, "fold", [fold.label] * len(held))
-        return held
+
+def _predicted(rows: Rows, positions: Ints, likelihood: Likelihood, parameters: Parameters) -> pd.DataFrame:
+    counts = simulated_counts(rows, positions, parameters, np.zeros(len(positions), int))
+    log_density = log_sum_exp(likelihood.log_likelihood_many(parameters)) - np.log(len(counts))
+    below = likelihood.cdf_bounds(parameters)[0].mean(axis=0)
+    table = pd.DataFrame(describe(counts, discrete=True), positions, COLUMNS)
+    table.insert(0, "observed", np.where(likelihood.censored, np.nan, likelihood.low))
+    return table.assign(
+        mean=likelihood.mean(parameters).mean(axis=0),
+        log_density=log_density,
+        pit_low=below,
+        pit_high=np.minimum(below + np.exp(log_density), 1),
+    )

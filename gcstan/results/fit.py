@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from gcstan.results.inference_data import inference_data
 from gcstan.results.marginal import marginal_effects
 from gcstan.results.pointwise import from_draws
 from gcstan.results.rows import Rows
+from gcstan.results.selection import selection
 from gcstan.results.summary import parameter_draws, summary
 from gcstan.results.tables import pooled
 from gcstan.specification import Specification
@@ -180,19 +180,20 @@ class Fit:
         made = crossvalidation.make_folds(
             self.specification, folds=folds, by=by, hold_out=hold_out, seed=seed
         )
-        settings = Settings(seed=seed, draws=draws, cores=None if len(made) == 1 else 1)
+        settings = Settings(seed=seed, draws=draws)
         refits = crossvalidation.Refits(method or self.draws.method, settings, workers, cluster)
         return crossvalidation.cross_validate(self.specification, made, refits)
 
     def sensitivity(self, priors: Mapping[str, Sequence[Any]] | None = None) -> pd.DataFrame:
         """The posterior under other priors, with one row for each combination of them."""
-        module = import_module("gcstan.results.sensitivity")
-        return module.sensitivity(self.specification, self.draws, priors)
+        # It makes fits of its own, so it imports this module.
+        from gcstan.results.sensitivity import sensitivity
 
-    def selection(self, **options: Any) -> pd.DataFrame:
+        return sensitivity(self.specification, self.draws, priors)
+
+    def selection(self, *, rule: str = "interval") -> pd.DataFrame:
         """The slopes with their intervals, their shrinkage and whether each is selected."""
-        module = import_module("gcstan.results.selection")
-        return module.selection(self.specification, self.draws, **options)
+        return selection(self.specification, self.draws, rule=rule)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one netCDF file, atomically. It includes the columns of the data that the model reads."""
