@@ -85,7 +85,8 @@ def with_trends[T: BasisTerm](term: T, request: Request, trends: Floats | None =
     held = [request.context.linear_design]
     weights = np.ones(len(data)) if term.by is None else term.by.weights(data)
     if term.by is not None and term.by.level is None:
-        trends = np.column_stack([np.full(size, 1 / weights.std()), trends])
+        variance = np.cov(weights, aweights=request.context.weights, ddof=0)
+        trends = np.column_stack([np.full(size, variance**-0.5), trends])
     else:
         held.append(weights[:, None])
     if not trends.size:
@@ -104,10 +105,10 @@ def with_trends[T: BasisTerm](term: T, request: Request, trends: Floats | None =
     )
 
 
-def standardised(trends: Floats, basis: Sparse) -> Floats:
+def standardised(trends: Floats, basis: Sparse, shares: Floats) -> Floats:
     """Columns of basis coefficients, changed to give mean 0 and sd 1 over the rows of ``basis``."""
-    values = basis @ trends
-    return np.asarray((trends - values.mean(axis=0)) / values.std(axis=0))
+    centred = trends - shares @ basis @ trends
+    return np.asarray(centred / np.sqrt(shares @ (basis @ centred) ** 2))
 
 
 def _new(candidates: Floats, held: Floats) -> Mask:

@@ -134,7 +134,7 @@ class Correlated(Covariance):
             partial = values[..., self.effects + pair]
             factor[..., b, a] = partial * unexplained[..., b]
             unexplained[..., b] *= np.sqrt(1 - partial**2)
-        return factor + unexplained[..., None] * np.eye(self.effects)
+        return np.asarray(factor + unexplained[..., None] * np.eye(self.effects))
 
     def weights(self, values: Floats) -> Floats:
         inverse = np.linalg.inv(self.factor(values))

@@ -1,7 +1,6 @@
 """``(1|g)``, ``(1 + x|g)`` and ``(1 + x||g)``: intercepts and slopes that vary between groups."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
 
@@ -11,6 +10,7 @@ from scipy import sparse
 
 from gcstan.arrays import Floats, Ints, Sparse
 from gcstan.errors import DataError
+from gcstan.inputs.ids import natural_key
 from gcstan.inputs.table import labels
 from gcstan.priors.base import Hyperparameter
 from gcstan.priors.mixing import LKJ
@@ -107,7 +107,7 @@ def build_groups(request: Request) -> GroupEffects:
     if slopes is None or not slopes.size:
         raise request.error("nothing varies between the groups. For intercepts, write (1|group).")
     factors = tuple(request.id_column(position) for position in range(len(call.arguments)))
-    keys = sorted(_keys(data, factors).unique(), key=lambda key: [(len(x) * x.isdigit(), x) for x in key])
+    keys = sorted(_keys(data, factors).unique(), key=lambda key: list(map(natural_key, key)))
     if len(keys) < 2:
         raise DataError(f"{request.label} needs at least 2 groups, but every row is in the same one.")
     names = tuple("1" if name == "Intercept" else name for name in slopes.labels)
@@ -119,7 +119,10 @@ def build_groups(request: Request) -> GroupEffects:
     sds = tuple(request.sd(part(name)) for name in names)
     if correlated:
         pairs = combinations(range(len(names)), 2)
-        rhos = tuple(_partial(request, part(names[a], names[b]), len(names) - 2 - a) for a, b in pairs)
+        rhos = tuple(
+            request.hyperparameter("rho", LKJ(2).among(len(names) - 2 - a), part(names[a], names[b]))
+            for a, b in pairs
+        )
         hyperparameters = sds + rhos
         blocks: tuple[Block, ...] = (_correlated_block(len(names), len(keys), hyperparameters),)
     else:
@@ -130,11 +133,6 @@ def build_groups(request: Request) -> GroupEffects:
 
 def _keys(data: pd.DataFrame, factors: tuple[str, ...]) -> pd.MultiIndex:
     return pd.MultiIndex.from_arrays([labels(data, factor) for factor in factors])
-
-
-def _partial(request: Request, of: str, later_effects: int) -> Hyperparameter:
-    rho = request.hyperparameter("rho", LKJ(2), of)
-    return replace(rho, prior=rho.prior.among(later_effects)) if isinstance(rho.prior, LKJ) else rho
 
 
 def _correlated_block(effects: int, groups: int, hyperparameters: tuple[Hyperparameter, ...]) -> Block:

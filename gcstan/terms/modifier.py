@@ -34,13 +34,14 @@ class Modifier(Record):
         return np.asarray(found == self.level, dtype=float)
 
 
-def modifiers(expression: Expression, data: pd.DataFrame) -> tuple[Modifier, ...]:
+def modifiers(expression: Expression, data: pd.DataFrame, frequencies: Floats) -> tuple[Modifier, ...]:
     """One for a number, and one for each level of a factor."""
     values = expression.values(data)
-    if values.nunique() < 2:
+    if values[frequencies > 0].nunique() < 2:
         raise DataError(f"by={expression.text} is the same in every row. Leave it out.")
     if pd.api.types.is_any_real_numeric_dtype(values):
-        return (Modifier(expression, float(np.sqrt(np.mean(expression.numbers(data) ** 2)))),)
+        spread = np.sqrt(np.average(expression.numbers(data) ** 2, weights=frequencies))
+        return (Modifier(expression, float(spread)),)
     levels = tuple(np.unique(_labels(expression, data)).tolist())
     return tuple(Modifier(expression, 1.0, level, levels) for level in levels)
 

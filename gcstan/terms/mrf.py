@@ -58,7 +58,7 @@ def region_positions(graph: Graph, column: str, data: pd.DataFrame) -> Ints:
 def read_map(request: Request) -> tuple[str, Graph, Ints]:
     """The region column, its graph, and the regions that have rows."""
     column, graph = request.id_column(0), request.context.graph_for(request.call)
-    graph = graph.for_regions(labels(request.rows, column), column)
+    graph = graph.for_regions(labels(request.context.data, column), column)
     return column, graph, np.unique(region_positions(graph, column, request.rows))
 
 
@@ -79,9 +79,7 @@ def build_mrf(request: Request) -> MarkovField:
 
 def _mixed(term: MarkovField, icar: Icar, request: Request) -> MarkovField:
     """Share the variance with independent effects (Riebler, Sørbye, Simpson and Rue 2016)."""
-    (sd,), mix = term.hyperparameters, request.hyperparameter("mix", PCMix(0.5, 2 / 3))
-    if isinstance(mix.prior, PCMix):
-        mix = replace(mix, prior=mix.prior.on(*icar.spectrum))
+    (sd,), mix = term.hyperparameters, request.hyperparameter("mix", PCMix(0.5, 2 / 3).on(*icar.spectrum))
     blocks = tuple(
         penalty.block(VarianceShare(penalty.rank, penalty.log_determinant, structured), sd, mix)
         for penalty, structured in ((icar.penalty, True), (independent(term.size), False))

@@ -54,22 +54,15 @@ def intrinsic(root: Sparse, null: Floats, constraints: Floats) -> tuple[Penalty,
     crossed = factor.solve(null)
     variances = factor.inverse_diagonal() + np.sum(null * (null @ (null.T @ crossed) - 2 * crossed), axis=1)
     pseudo = factor.log_determinant - 2 * np.linalg.slogdet(null[pins] * abs(root).max()).logabsdet
-    penalty = Penalty(root, unit_rows(constraints), float(pseudo) + obliqueness(null, constraints))
-    return penalty, geometric_mean(variances)
+    units = sparse.csr_array(constraints / np.linalg.norm(constraints, axis=1, keepdims=True))
+    penalty = Penalty(root, units, float(pseudo) + obliqueness(null, constraints))
+    return penalty, float(np.exp(np.log(variances).mean()))
 
 
 def obliqueness(null: Floats, constraints: Floats) -> float:
     """The log determinant under the constraints, less the log product of the non-zero eigenvalues."""
     cosines = np.linalg.qr(constraints.T).Q.T @ np.linalg.qr(null).Q
     return 2 * float(np.linalg.slogdet(cosines).logabsdet)
-
-
-def geometric_mean(values: Floats) -> float:
-    return float(np.exp(np.log(values).mean()))
-
-
-def unit_rows(matrix: Floats) -> Sparse:
-    return sparse.csr_array(matrix / np.linalg.norm(matrix, axis=1, keepdims=True))
 
 
 def identity(size: int) -> Sparse:

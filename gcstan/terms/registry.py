@@ -63,7 +63,7 @@ def build_terms(call: Call, context: Context) -> tuple[Term, ...]:
     if by is not None and not isinstance(by, Expression):
         raise FormulaError(f"{call.text}: by must be a column, written without quotes.")
     terms: list[Term] = []
-    for modifier in (None,) if by is None else modifiers(by, context.data):
+    for modifier in (None,) if by is None else modifiers(by, context.data, context.weights):
         so_far = replace(context, earlier=(*context.earlier, *terms))
         terms.append(kind.build(Request(call, so_far, _label(call, context.calls, modifier), modifier)))
     return tuple(terms)

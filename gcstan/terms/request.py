@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gcstan.arrays import Floats
+from gcstan.arrays import Floats, Mask
 from gcstan.errors import FormulaError, some
 from gcstan.formula.calls import Call
 from gcstan.formula.expression import Expression
@@ -24,7 +25,8 @@ class Context:
 
     data: pd.DataFrame
     graph_for: Callable[[Call], Graph]
-    prior_for: Callable[[str, Role, Density], Density]
+    # How many times each row counts.
+    weights: Floats
     linear_design: Floats
     calls: tuple[Call, ...]
     # The predictor's terms built so far.
@@ -38,18 +40,29 @@ class Request:
     label: str
     by: Modifier | None
 
+    @cached_property
+    def _own(self) -> Mask:
+        counted = self.context.weights > 0
+        if self.by is None or self.by.level is None:
+            return counted
+        return counted & (self.by.weights(self.context.data) > 0)
+
     @property
     def rows(self) -> pd.DataFrame:
         """The fitted rows to which the term applies."""
-        data = self.context.data
-        return data if self.by is None or self.by.level is None else data[self.by.weights(data) != 0]
+        return self.context.data if self._own.all() else self.context.data[self._own]
+
+    @property
+    def shares(self) -> Floats:
+        """Those rows' frequency weights, summing to one."""
+        weights = self.context.weights[self._own]
+        return np.asarray(weights / weights.sum())
 
     def error(self, problem: str) -> FormulaError:
         return FormulaError(f"{self.call.text}: {problem}")
 
     def hyperparameter(self, role: Role, default: Density, of: str | None = None) -> Hyperparameter:
-        label = f"{role}({of or self.label})"
-        return Hyperparameter(label, role, self.context.prior_for(label, role, default))
+        return Hyperparameter(f"{role}({of or self.label})", role, default)
 
     def sd(self, of: str | None = None) -> Hyperparameter:
         return self.hyperparameter("sd", PCScale(1, 0.01), of)

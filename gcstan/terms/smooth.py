@@ -15,14 +15,13 @@ from gcstan.terms.axis import make_axis
 from gcstan.terms.base import Block
 from gcstan.terms.basis import BasisTerm, standardised, with_trends
 from gcstan.terms.covariances import KroneckerSum
-from gcstan.terms.penalties import Penalty, geometric_mean, identity, obliqueness, row_products, unit_rows
+from gcstan.terms.penalties import Penalty, identity, obliqueness, row_products
 from gcstan.terms.request import Request, is_number
 from gcstan.terms.splines import Spline
 
 _CURVE_SIZE, _LARGEST_CURVE, _CURVE_POINTS = 20, 1000, 101
 _MARGIN_SIZE, _LARGEST_MARGIN, _MARGIN_POINTS = 8, 40, 31
-# The typical variance is taken over at most this many evenly ranked rows.
-_SCALING_ROWS = 500
+_ROWS_AT_ONCE = 4096
 
 
 class Smooth(BasisTerm):
@@ -134,13 +133,13 @@ def _penalise(
 
     The constraints leave the penalised part with no mean and no trend over the fitted rows.
     """
-    rows = request.rows
+    rows, shares = request.rows, request.shares
     positions = [margin.axis.positions(rows) for margin in margins]
     basis = reduce(row_products, map(Spline.at, margins, positions))
     null = reduce(np.kron, [margin.null for margin in margins])
     if np.linalg.matrix_rank(basis @ null, rtol=1e-8) < null.shape[1] or len(rows) <= null.shape[1]:
         raise DataError(f"{request.label} has too few distinct points, or they lie on one line.")
-    constraints = (basis.T @ np.linalg.qr(basis @ null).Q).T
+    constraints = np.linalg.qr(basis.T @ (shares[:, None] * (basis @ null))).Q.T
 
     spectra, vectors = zip(*map(_spectrum, margins), strict=True)
     # Each margin's smoothest curve gets the same penalty, whatever its number of basis functions.
@@ -149,10 +148,10 @@ def _penalise(
     penalised = eigenvalues.any(axis=0)
     factor = reduce(np.kron, vectors)[:, penalised] / np.sqrt(eigenvalues[:, penalised].sum(axis=0))
     factor -= null @ np.linalg.solve(constraints @ null, constraints @ factor)
-    sample = np.lexsort(positions)[np.linspace(0, len(rows) - 1, min(len(rows), _SCALING_ROWS)).astype(int)]
-    variances = np.sum((basis[sample] @ factor) ** 2, axis=1)
+    chunks = (basis[start : start + _ROWS_AT_ONCE] for start in range(0, len(rows), _ROWS_AT_ONCE))
+    variances = np.concatenate([np.sum((chunk @ factor) ** 2, axis=1) for chunk in chunks])
     # A lone row far from the rest can be fixed by the constraints, and must not set the scale.
-    typical = geometric_mean(np.maximum(variances, 1e-3 * variances.mean()))
+    typical = np.exp(shares @ np.log(np.maximum(variances, 1e-3 * shares @ variances)))
 
     roots = tuple(
         sparse.csr_array(reduce(sparse.kron, [m.root if m is margin else identity(m.size) for m in margins]))
@@ -160,12 +159,12 @@ def _penalise(
         for margin, floor in zip(margins, floors, strict=True)
     )
     lines = [
-        np.column_stack([margin.null[:, 0], standardised(margin.null[:, 1:], margin.at(own))])
+        np.column_stack([margin.null[:, 0], standardised(margin.null[:, 1:], margin.at(own), shares)])
         for margin, own in zip(margins, positions, strict=True)
     ]
-    trends = standardised(reduce(np.kron, lines)[:, 1:], basis)
+    trends = standardised(reduce(np.kron, lines)[:, 1:], basis, shares)
     shift = obliqueness(null, constraints)
-    return roots, typical * eigenvalues[:, penalised], unit_rows(constraints), shift, trends
+    return roots, typical * eigenvalues[:, penalised], sparse.csr_array(constraints), shift, trends
 
 
 def _spectrum(spline: Spline) -> tuple[Floats, Floats]:

@@ -48,9 +48,10 @@ def build_walk(request: Request) -> RandomWalk:
     if min(timeline.size, len(np.unique(timeline.axis.positions(request.rows)))) <= order:
         raise DataError(f"{request.label} needs at least {order + 1} distinct values of {time.text}.")
     constant = np.ones((timeline.size, 1))
-    trends = standardised(timeline.nodes[:, None], basis) if order == 2 and not cyclic else constant[:, :0]
+    line = timeline.nodes[:, None] if order == 2 and not cyclic else constant[:, :0]
+    trends = standardised(line, basis, request.shares)
     # It sums to zero over its nodes, and its penalised part has no trend over the rows.
-    constraints = np.hstack([constant, basis.T @ (basis @ trends)]).T
+    constraints = np.hstack([constant, basis.T @ (request.shares[:, None] * (basis @ trends))]).T
     root = walk_root(timeline.nodes, order, timeline.period)
     penalty, typical = intrinsic(root, np.hstack([constant, trends]), constraints)
     scaling, sd = typical if request.flag("scale", default=True) else 1.0, request.sd()
