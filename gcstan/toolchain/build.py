@@ -6,7 +6,8 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from gcstan.errors import ToolchainError
@@ -79,6 +80,7 @@ def _run(command: list[str], folder: Path, environment: dict[str, str], progress
             bar_format="{desc}: {elapsed}",
             disable=not progress,
         ) as clock,
+        _process_group() as group,
         subprocess.Popen(
             command,
             cwd=folder,
@@ -87,7 +89,7 @@ def _run(command: list[str], folder: Path, environment: dict[str, str], progress
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             errors="replace",
-            process_group=None if os.name == "nt" else 0,
+            process_group=group,
         ) as make,
     ):
         try:
@@ -97,17 +99,29 @@ def _run(command: list[str], folder: Path, environment: dict[str, str], progress
                     return make.returncode, output
                 clock.refresh()
         except BaseException:
-            _stop(make)
+            _stop(make, group)
             raise
 
 
-def _stop(make: subprocess.Popen[str]) -> None:
-    """End make and the compilers under it, which outlive a make that is killed alone."""
+@contextmanager
+def _process_group() -> Iterator[int | None]:
+    """A group for make and its compilers. Its leader ends it once this process has gone, even by SIGKILL."""
     if os.name == "nt":
+        yield None
+        return
+    with subprocess.Popen("read _; kill -9 0", shell=True, stdin=subprocess.PIPE, process_group=0) as leader:
+        try:
+            yield leader.pid
+        finally:
+            leader.kill()
+
+
+def _stop(make: subprocess.Popen[str], group: int | None) -> None:
+    """End make and the compilers under it, which outlive a make that is killed alone."""
+    if group is None:
         subprocess.run(["taskkill", "/T", "/F", "/PID", str(make.pid)], capture_output=True, check=False)
     else:
-        with suppress(ProcessLookupError):
-            os.killpg(make.pid, signal.SIGKILL)
+        os.killpg(group, signal.SIGKILL)
     # The pipe closes when the last of them has gone, after which their folder can be removed.
     make.communicate()
 

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 
 from gcstan.errors import ToolchainError
 from gcstan.toolchain.build import FLAGS, SUFFIX, build
-from gcstan.toolchain.cmdstan import INSTALLED_MARK, own_prefix, require_cmdstan
+from gcstan.toolchain.cmdstan import require_cmdstan, uninstall_cmdstan
 from gcstan.toolchain.folders import cache_folder, locked
 
 if TYPE_CHECKING:
@@ -95,10 +95,8 @@ def clear_cache(*, toolchain: bool = False) -> list[Entry]:
     """
     entries = list_cache()
     removed = {key for key in _keys() if _remove(key, unused_for=None)}
-    if toolchain and own_prefix().exists():
-        with locked("toolchain"):
-            (own_prefix() / INSTALLED_MARK).unlink(missing_ok=True)
-            shutil.rmtree(own_prefix())
+    if toolchain:
+        uninstall_cmdstan()
     return [entry for entry in entries if entry.key in removed]
 
 

@@ -13,9 +13,12 @@ from gcstan.errors import ToolchainError
 from gcstan.toolchain.folders import cache_folder, locked
 
 OLDEST = (2, 37, 0)  # What cmdstanpy 2 requires.
-INSTALLED_MARK = "complete"
+_INSTALLED = "complete"
+_OURS = ".gcstan"
 # Variables through which an environment changes what CmdStan's makefiles build.
-_BUILD_VARIABLE = re.compile(r"(CC|CXX|CFLAGS|CPPFLAGS|LDFLAGS|LDLIBS|O|INC|MATH|STAN|TBB|CXXFLAGS)(_.*)?")
+_BUILD_VARIABLE = re.compile(
+    r"(?!STAN_NUM_THREADS)(CC|CXX|CFLAGS|CXXFLAGS|CPPFLAGS|LDFLAGS|LDLIBS|O|INC|MATH|STAN|TBB)(_.*)?"
+)
 _PARENT_MAKE = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAKEFILES")
 
 
@@ -138,7 +141,7 @@ def find_cmdstan() -> CmdStan | None:
     theirs = [CmdStan(home.resolve(), "your installation") for home in homes]
     if working := [cmdstan for cmdstan in theirs if not cmdstan.faults()]:
         return max(working, key=lambda cmdstan: cmdstan.version)
-    return _own_cmdstan() if (own_prefix() / INSTALLED_MARK).exists() else None
+    return _own_cmdstan() if (own_prefix() / _INSTALLED).exists() else None
 
 
 def require_cmdstan(*, progress: bool = False) -> CmdStan:
@@ -148,15 +151,40 @@ def require_cmdstan(*, progress: bool = False) -> CmdStan:
     from gcstan.toolchain.install import install_cmdstan
 
     with locked("toolchain"):
-        mark = own_prefix() / INSTALLED_MARK
+        mark = own_prefix() / _INSTALLED
         if not mark.exists():
             if os.name == "nt":
                 raise ToolchainError(
                     "No CmdStan was found. Install it with 'install_cmdstan --compiler', or use WSL."
                 )
-            install_cmdstan(own_prefix(), progress=progress)
+            _remove_own()
+            own_prefix().mkdir(exist_ok=True)
+            if any(own_prefix().iterdir()):
+                raise ToolchainError(f"{own_prefix()} holds other files. Set GCSTAN_CACHE to another folder.")
+            (own_prefix() / _OURS).touch()
+            try:
+                install_cmdstan(own_prefix(), progress=progress)
+            except BaseException:
+                _remove_own()
+                raise
             mark.touch()
     return _own_cmdstan()
+
+
+def uninstall_cmdstan() -> None:
+    """Remove the CmdStan that gcstan installed, if it did."""
+    with locked("toolchain"):
+        _remove_own()
+
+
+def _remove_own() -> None:
+    """The marks go first and last, so that a half-removed one is neither used nor taken for a stranger."""
+    prefix = own_prefix()
+    if (prefix / _OURS).exists():
+        (prefix / _INSTALLED).unlink(missing_ok=True)
+        for folder in filter(Path.is_dir, prefix.iterdir()):
+            shutil.rmtree(folder, ignore_errors=True)
+        shutil.rmtree(prefix, ignore_errors=True)
 
 
 def _own_cmdstan() -> CmdStan:

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 import sys
 import tempfile
 from collections.abc import Callable
@@ -19,13 +18,11 @@ PACKAGE = "cmdstan >=2.37,<3"
 
 
 def install_cmdstan(prefix: Path, *, progress: bool) -> None:
-    """Make `prefix` a conda environment with CmdStan, in place of any remains of an earlier attempt."""
+    """Make the empty folder `prefix` a conda environment with CmdStan."""
     print(
         f"No CmdStan was found. Installing it and a compiler from conda-forge in {prefix} (once, 1 GB).",
         file=sys.stderr,
     )
-    shutil.rmtree(prefix, ignore_errors=True)
-    prefix.mkdir(parents=True)
     loop = asyncio.new_event_loop()
     try:
         with (
@@ -39,7 +36,6 @@ def install_cmdstan(prefix: Path, *, progress: bool) -> None:
             finally:
                 loop.call_soon_threadsafe(task.cancel)
     except Exception as error:
-        shutil.rmtree(prefix, ignore_errors=True)
         raise ToolchainError(
             f"Could not install CmdStan from conda-forge: {error}\n"
             "Check the network and the disk, or set CMDSTAN to an installation of your own."
