@@ -194,12 +194,13 @@ def _worksheet(content: bytes, path: Path, sheet: str | None) -> list[list[Any]]
         pages = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     except (calamine.CalamineError, zipfile.BadZipFile) as error:
         raise DataError(f"Cannot read {path.name} as a workbook: {error}.") from None
-    used = [page for page in pages if page.height]
+    # A sheet of notes often comes before the table.
+    used = sorted((page for page in pages if page.height), key=lambda page: min(page.height, page.width) < 2)
     if not used:
         raise DataError(f"{path.name} is empty.")
     if len(used) > 1:
         warnings.warn(
-            f"{path.name} has the sheets {some(page.name for page in used)}; the first was read. "
+            f"{path.name} has the sheets {some(names)}; {used[0].name!r} was read. "
             "Choose with sheet= (--sheet).",
             GcstanWarning,
             stacklevel=2,

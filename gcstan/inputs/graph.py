@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from gcstan.inputs.links import Links
 from gcstan.inputs.outlines import Outlines
 from gcstan.record import Record
 
-__all__ = ["Graph", "Outlines", "is_neighbour_dict", "match_ids", "read_graph", "read_outlines"]
+__all__ = ["Graph", "GraphFile", "Outlines", "is_neighbour_dict", "match_ids", "read_graph", "read_outlines"]
 
 POLYGON_SUFFIXES = (".geojson", ".json", ".shp", ".gpkg", ".fgb", ".zip")
 
@@ -91,6 +91,14 @@ class Graph(Record):
         return f"<Graph: {self.describe()}>"
 
 
+@dataclass(frozen=True)
+class GraphFile:
+    """A path with options of `read_graph`, for when the formula has yet to name the region column."""
+
+    path: str
+    options: Mapping[str, Any]
+
+
 def read_graph(
     source: Any,
     *,
@@ -111,6 +119,8 @@ def read_graph(
         encoding: That of a text file, if it is not UTF-8, UTF-16 or Windows-1252.
         hint: The column to take when ``id`` is not given. Other sources than polygons ignore it.
     """
+    if isinstance(source, GraphFile):
+        return read_graph(source.path, hint=hint, **source.options)
     if contiguity not in ("queen", "rook"):
         raise DataError(f"contiguity must be 'queen' or 'rook', not {contiguity!r}.")
     source = _located(source)

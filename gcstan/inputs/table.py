@@ -65,7 +65,7 @@ def read_table(
         encoding: Needed only if it is not UTF-8, UTF-16 or Windows-1252.
         decimal: "." or ",", where the file leaves open what 1,234 or 1.234 means.
         dates: "dmy" or "mdy", where it leaves open what 01/02/2024 means.
-        sheet: The name of a workbook's sheet; by default the first that has content.
+        sheet: The name of a workbook's sheet; by default the first that holds a table.
     """
     if isinstance(source, TableFile):
         return read_table(

@@ -1,0 +1,96 @@
+"""The commands that check, compare and choose among saved fits."""
+
+from argparse import Namespace
+from collections import Counter
+from pathlib import Path
+
+from gcstan.cli import options
+from gcstan.cli.output import note, print_table
+
+
+def add_commands(commands: options.Commands) -> None:
+    parser = options.add_table_command(
+        commands, "criteria", criteria, "print DIC, WAIC and leave-one-out scores"
+    )
+    parser.add_argument("--pointwise", action="store_true", help="print each row's share, CPO and PIT")
+    parser.add_argument("--refit", action="store_true", help="refit without each row that is flagged")
+
+    parser = options.add_command(commands, "compare", compare, "rank fits of the same counts, best first")
+    parser.add_argument("fits", metavar="FIT", nargs="+", type=options.named, help="a saved fit, or NAME=FIT")
+    options.add_format(parser)
+
+    parser = options.add_table_command(commands, "cv", cross_validate, "cross-validate by refitting")
+    parser.add_argument("--folds", type=int, metavar="N", help="by default 10, or one for each group of --by")
+    parser.add_argument("--by", metavar="COLUMN", help="keep the rows of each group in one fold")
+    parser.add_argument("--rows", action="store_true", help="print each held-out row, not the totals")
+    parser.add_argument("--method", help="for the refits; by default the fit's own")
+    parser.add_argument("--seed", type=int, metavar="N", help="by default the fit's own")
+    parser.add_argument("--draws", type=int, metavar="N", help="draws to keep from each chain")
+    parser.add_argument("--cores", type=int, metavar="N", help="the most folds to fit at once")
+
+    parser = options.add_table_command(commands, "selection", selection, "print which slopes are selected")
+    parser.add_argument("--rule", default="interval", help="interval (the default) or shrinkage")
+
+    parser = options.add_table_command(
+        commands, "sensitivity", sensitivity, "print the estimates and criteria under other priors"
+    )
+    parser.add_argument(
+        "--prior",
+        action="append",
+        default=[],
+        type=options.labelled_prior,
+        metavar="LABEL=PRIOR",
+        help="a prior to try; repeat it, also for one label (default: six on alpha by six on the scales)",
+    )
+
+
+def criteria(arguments: Namespace) -> None:
+    fit = options.load_fit(arguments.fit)
+    ask = fit.pointwise if arguments.pointwise else fit.criteria
+    print_table(ask(refit=arguments.refit), arguments.format)
+
+
+def compare(arguments: Namespace) -> None:
+    from gcstan.results.compare import compare
+
+    stems = Counter(Path(path).stem for _, path in arguments.fits)
+    names = [
+        (name or (Path(path).stem if stems[Path(path).stem] == 1 else path), path)
+        for name, path in arguments.fits
+    ]
+    fits = {name: options.load_fit(path) for name, path in options.unique(names, "A fit").items()}
+    print_table(compare(fits), arguments.format)
+
+
+def cross_validate(arguments: Namespace) -> None:
+    result = options.load_fit(arguments.fit).cross_validate(
+        arguments.folds,
+        by=arguments.by,
+        method=arguments.method,
+        seed=arguments.seed,
+        draws=arguments.draws,
+        workers=arguments.cores,
+    )
+    print_table(result.rows if arguments.rows else result.summary(), arguments.format)
+
+
+def selection(arguments: Namespace) -> None:
+    table = options.load_fit(arguments.fit).selection(rule=arguments.rule)
+    print_table(table, arguments.format)
+    note(table.attrs["rule"])
+
+
+def sensitivity(arguments: Namespace) -> None:
+    grid: dict[str, list[str]] = {}
+    for label, prior in arguments.prior:
+        grid.setdefault(label, []).append(prior)
+    fit = options.load_fit(arguments.fit)
+    table = fit.sensitivity(grid or None)
+    if arguments.format != "table":
+        print_table(table, arguments.format)
+    else:
+        # Five columns for each parameter would not fit on a screen.
+        print_table(table[[*fit.summary().index, "dic", "waic", "elpd_loo", "source"]], "table")
+    for priors, problems in table["problems"].items():
+        if problems:
+            note(f"Warning: with {' and '.join(priors)}: {problems}")

@@ -1,0 +1,154 @@
+"""``gcstan fit`` and ``gcstan code``: the commands that start from a formula."""
+
+import json
+import tempfile
+from argparse import Namespace
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gcstan.cli import options
+from gcstan.cli.estimates import print_summary
+from gcstan.cli.output import check_output, note
+from gcstan.errors import GcstanError, ModelError
+
+if TYPE_CHECKING:
+    from gcstan.model import Model
+    from gcstan.results.fit import Fit
+
+
+def add_commands(commands: options.Commands) -> None:
+    parser = options.add_command(commands, "fit", fit, "fit a model and print its summary")
+    _add_model_options(parser)
+    parser.add_argument("--out", metavar="FILE", help="save the fit for the other commands, such as fit.nc")
+    options.add_format(parser)
+    parser.add_argument("--quiet", action="store_true", help="show neither the model nor the progress")
+    group = parser.add_argument_group("sampling")
+    group.add_argument("--method", default="nuts", help="nuts (exact; the default), laplace (fast) or gibbs")
+    for name, meaning in (
+        ("seed", "makes the fit repeatable"),
+        ("chains", "the number of Markov chains"),
+        ("draws", "draws to keep from each chain"),
+        ("warmup", "iterations to discard from each chain"),
+        ("cores", "the most chains to run at once"),
+    ):
+        group.add_argument(f"--{name}", type=int, metavar="N", help=meaning)
+
+    parser = options.add_command(commands, "code", code, "print a model's Stan program")
+    _add_model_options(parser)
+    parser.add_argument("--stan-data", action="store_true", help="print the program's data as JSON instead")
+
+
+def _add_model_options(parser: options.Parser) -> None:
+    parser.add_argument(
+        "formula", metavar="FORMULA", help="such as 'y ~ s(x) + mrf(region) + offset(log(E))'"
+    )
+    parser.add_argument("data", metavar="DATA", help="a CSV, TSV, Excel or Parquet file")
+    group = parser.add_argument_group("model")
+    group.add_argument(
+        "--family",
+        default="gammacount",
+        help="gammacount (the default), poisson or negbinomial, alone or after hurdle_ or zero_inflated_; "
+        "or jittered",
+    )
+    group.add_argument(
+        "--prior",
+        action="append",
+        default=[],
+        type=options.labelled_prior,
+        metavar="LABEL=PRIOR",
+        help="such as 'alpha=PCDispersion(3)'; may be repeated",
+    )
+    group.add_argument("--dispersion", metavar="FORMULA", help="for the log of the dispersion, such as '~ z'")
+    group.add_argument("--zero", metavar="FORMULA", help="for the logit of the probability of zero")
+
+    group = parser.add_argument_group(
+        "maps", "For several maps, repeat an option with COLUMN= before its value."
+    )
+    for name, value, meaning in (
+        ("graph", "FILE", "an INLA graph, GAL file, edge list, matrix, GeoJSON, shapefile or GeoPackage"),
+        ("id", "NAME", "the polygons' column of ids, if it is not named like the table's"),
+        ("contiguity", "KIND", "polygons share a point (queen, the default) or a border (rook)"),
+        ("layer", "NAME", "the layer of a file that has several"),
+        ("first", "N", "renumber the graph's regions to start at 0 or at 1"),
+    ):
+        group.add_argument(
+            f"--{name}", action="append", default=[], type=options.named, metavar=value, help=meaning
+        )
+    options.add_reader_options(parser)
+
+
+def fit(arguments: Namespace) -> int:
+    if arguments.out is not None:
+        check_output(arguments.out, [arguments.data, *(path for _, path in arguments.graph)])
+    model = _model(arguments)
+    if not arguments.quiet:
+        note(f"{model}\n")
+    settings = {name: getattr(arguments, name) for name in ("seed", "chains", "draws", "warmup", "cores")}
+    result = model.fit(arguments.method, progress=not arguments.quiet, **settings)
+    saved = arguments.out is None or _save(result, arguments.out)
+    print_summary(result, arguments.format)
+    return 0 if saved else 1
+
+
+def code(arguments: Namespace) -> None:
+    model = _model(arguments)
+    if arguments.stan_data:
+        print(json.dumps(model.stan_data, default=lambda array: array.tolist()))
+    else:
+        print(model.stan_code.rstrip("\n"))
+
+
+def _model(arguments: Namespace) -> "Model":
+    from gcstan.model import Model
+
+    return Model(
+        arguments.formula,
+        options.table_file(arguments),
+        graph=_graphs(arguments),
+        family=arguments.family,
+        priors=options.unique(arguments.prior, "--prior"),
+        dispersion=arguments.dispersion,
+        zero=arguments.zero,
+    )
+
+
+def _graphs(arguments: Namespace) -> Any:
+    """``graph=`` for the library: nothing, one file, or a file for each column."""
+    from gcstan.inputs.graph import GraphFile
+
+    paths = options.unique(arguments.graph, "--graph")
+    if None in paths and len(paths) > 1:
+        raise ModelError("With several maps, write each as --graph COLUMN=FILE.")
+    chosen: dict[str | None, dict[str, Any]] = {column: {"encoding": arguments.encoding} for column in paths}
+    for name in ("id", "contiguity", "layer", "first"):
+        given = options.unique(getattr(arguments, name), f"--{name}")
+        if given and (not paths or set(given) - {None, *paths}):
+            raise ModelError(f"--{name} needs a --graph to apply to, under the same COLUMN= if it has one.")
+        for column, settings in chosen.items():
+            if (value := given.get(column, given.get(None))) is not None:
+                settings[name] = int(value) if name == "first" and value.isdecimal() else value
+    files = {column: GraphFile(path, chosen[column]) for column, path in paths.items()}
+    return files.get(None, files or None)
+
+
+def _save(result: "Fit", path: str) -> bool:
+    """Save where asked, or else wherever possible: the draws may have taken hours."""
+    try:
+        result.save(path)
+    except GcstanError as error:
+        note(f"gcstan: {error}")
+    else:
+        return True
+    for folder in (Path(), Path(tempfile.gettempdir()), Path.home()):
+        with (
+            suppress(GcstanError, OSError),
+            tempfile.NamedTemporaryFile(dir=folder, prefix="gcstan-rescued-", suffix=".nc") as placeholder,
+        ):
+            # Only its name is wanted, which no file has once it is closed.
+            placeholder.close()
+            result.save(placeholder.name)
+            note(f"The fit was saved to {placeholder.name} instead.")
+            return False
+    note("The fit could not be saved anywhere else either. Its seed, shown below, repeats it.")
+    return False

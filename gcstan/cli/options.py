@@ -1,0 +1,96 @@
+"""What the commands share in taking their arguments."""
+
+import argparse
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+from gcstan.cli.output import note
+from gcstan.errors import ModelError
+
+if TYPE_CHECKING:
+    from gcstan.inputs.table import TableFile
+    from gcstan.results.fit import Fit
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See '{self.prog} --help'.\n")
+
+
+type Commands = argparse._SubParsersAction[Parser]
+type Run = Callable[[argparse.Namespace], int | None]
+
+
+def add_command(commands: Commands, name: str, run: Run, purpose: str) -> Parser:
+    """Register a command. ``run`` may return an exit status."""
+    parser = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
+    parser.set_defaults(run=run)
+    return parser
+
+
+def add_table_command(commands: Commands, name: str, run: Run, purpose: str) -> Parser:
+    """Register a command that prints a table about a saved fit."""
+    parser = add_command(commands, name, run, purpose)
+    add_fit(parser)
+    add_format(parser)
+    return parser
+
+
+def add_fit(parser: Parser) -> None:
+    parser.add_argument("fit", metavar="FIT", help="a file saved by 'gcstan fit --out'")
+
+
+def add_format(parser: Parser) -> None:
+    parser.add_argument(
+        "--format", choices=("table", "csv", "json"), default="table", help="csv and json are not rounded"
+    )
+
+
+def add_reader_options(parser: Parser) -> None:
+    group = parser.add_argument_group("reading the table", "Needed only when a message asks for them.")
+    group.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, '.' or ','")
+    group.add_argument("--dates", choices=("dmy", "mdy"), help="whether the day or the month comes first")
+    group.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
+    group.add_argument("--encoding", metavar="NAME", help="if not UTF-8, UTF-16 or Windows-1252")
+
+
+def table_file(arguments: argparse.Namespace) -> "TableFile":
+    from gcstan.inputs.table import TableFile
+
+    return TableFile(arguments.data, arguments.encoding, arguments.decimal, arguments.dates, arguments.sheet)
+
+
+def load_fit(path: str) -> "Fit":
+    """Load a fit, and repeat its verdict if nothing drawn from it should be trusted."""
+    from gcstan.results.fit import load
+
+    fit = load(path)
+    if not fit.trustworthy:
+        note(f"Warning: {path}: {fit.verdicts.convergence}")
+    return fit
+
+
+def labelled_prior(text: str) -> tuple[str, str]:
+    """Split LABEL=PRIOR at the first = outside brackets; both sides may hold others."""
+    depth = 0
+    for place, character in enumerate(text):
+        depth += (character in "([") - (character in ")]")
+        if character == "=" and depth == 0:
+            return text[:place].strip(), text[place + 1 :].strip()
+    raise argparse.ArgumentTypeError(f"write LABEL=PRIOR, such as 'alpha=PCDispersion(3)', not {text!r}")
+
+
+def named(text: str) -> tuple[str | None, str]:
+    """Split [NAME=]VALUE. The = may also be part of a file's name."""
+    name, equals, value = text.partition("=")
+    return (name.strip(), value) if equals and not Path(text).exists() else (None, text)
+
+
+def unique[Key](pairs: Iterable[tuple[Key, str]], option: str) -> dict[Key, str]:
+    found: dict[Key, str] = {}
+    for key, value in pairs:
+        if key in found:
+            raise ModelError(f"{option} is given twice{'' if key is None else f' for {key!r}'}.")
+        found[key] = value
+    return found
