@@ -1,0 +1,220 @@
+// The gamma-count distribution: P(Y >= k) = G(k alpha, x), where x = alpha exp(eta) and G is the
+// regularised lower incomplete gamma function. Stan's own gamma_p is slow and has wrong gradients.
+//
+// Rows come in runs that share a count and a dispersion. A run is {count, position in alpha, rows}.
+// The work is done in plain arithmetic, with derivatives by formula. Each result returns as its
+// tangent plane, which gives automatic differentiation the right value and gradient at little cost.
+
+/**
+ * The value of x in whole numbers, which carry no gradient: x = words[1] / 2^21 + words[2] / 2^51,
+ * found by bisection to within 2e-6 / stiffness. Values beyond +-256 are read as +-256.
+ */
+array[,] int value_in_words(vector x, real stiffness) {
+  int n = rows(x);
+  real largest = max(abs(x));
+  int top = 2097152;
+  while (top < 536870912 && largest >= top / 2097152.0) top *= 2;
+  array[n] int high = rep_array(-top, n);
+  array[n] int low = rep_array(0, n);
+  int bit = top;
+  while (bit > 0) {
+    for (i in 1:n) high[i] += bit * (x[i] >= (high[i] + bit) / 2097152.0);
+    bit = bit %/% 2;
+  }
+  bit = 536870912;
+  while (bit > 0 && stiffness > 2147483648.0 / bit) {
+    for (i in 1:n) low[i] += bit * (x[i] >= (high[i] + (low[i] + bit) / 1073741824.0) / 2097152.0);
+    bit = bit %/% 2;
+  }
+  return {high, low};
+}
+
+/**
+ * The step of a midpoint rule along the parabola w = mu (1 + iu)^2. The integrand e^w w^-a has fallen
+ * by exp(-depth) at its last node, which solves mu u^2 + a log(1 + u^2) = depth.
+ */
+real contour_step(real a, real mu, int nodes) {
+  real depth = 5 + 1.5 * nodes;
+  real guess = depth / (mu + a);
+  return sqrt(depth / (mu + a * log1p(guess) / guess)) / nodes;
+}
+
+/**
+ * G(a, x) - G(a + width, x) at x = mu r, as the integral round that parabola of
+ *   e^(w - x) (x / w)^a (1 - (x / w)^width) / (2 pi i (w - x)).
+ * The pole at w = x cancels, so no two nearly equal tails are subtracted. With width = 0 the second
+ * term is left out, and the pole is the caller's concern.
+ *
+ * @return For each log r: a log scale, then in units of that scale the integral and its derivatives
+ *   in log x and in the log of a common factor of a, width and x.
+ */
+matrix contour_integral(real a, real width, real mu, int nodes, vector log_r) {
+  real h = contour_step(a, mu, nodes);
+  // At each node z = 1 + iu: z^2 - 1, and four numerators, in the form that the rows need.
+  matrix[10, nodes] node;
+  real flux_a = 0;
+  real flux_b = 0;
+  for (k in 1:nodes) {
+    real u = (k - 0.5) * h;
+    complex log_z = to_complex(log1p(u * u) / 2, atan(u));
+    complex pole = to_complex(-u * u, 2 * u);
+    complex e = exp(mu * pole + (1 - 2 * a) * log_z) * (2 * h / pi());
+    complex f = width > 0 ? e * exp(-2 * width * log_z) : e;
+    complex e_log = e * log_z;
+    complex f_log = f * log_z;
+    node[1, k] = u * u;
+    node[2, k] = 2 * u;
+    node[3, k] = get_real(e);
+    node[4, k] = get_imag(e);
+    node[5, k] = get_real(f);
+    node[6, k] = get_imag(f);
+    node[7, k] = get_real(e_log);
+    node[8, k] = get_imag(e_log);
+    node[9, k] = get_real(f_log);
+    node[10, k] = get_imag(f_log);
+    flux_a += get_real(e);
+    flux_b += get_real(f);
+  }
+  matrix[4, rows(log_r)] result;
+  for (i in 1:rows(log_r)) {
+    real t = expm1(log_r[i]);
+    real sum_e = 0;
+    real sum_f = 0;
+    real sum_e_log = 0;
+    real sum_f_log = 0;
+    for (k in 1:nodes) {
+      // 1 / (z^2 - r) = -(p + iq)
+      real gap = t + node[1, k];
+      real inverse = 1 / (gap * gap - (-node[2, k] * node[2, k]));
+      real p = gap * inverse;
+      real q = node[2, k] * inverse;
+      sum_e -= node[3, k] * p - node[4, k] * q;
+      sum_f -= node[5, k] * p - node[6, k] * q;
+      sum_e_log -= node[7, k] * p - node[8, k] * q;
+      sum_f_log -= node[9, k] * p - node[10, k] * q;
+    }
+    // The larger of 1 and r^width moves into the scale.
+    real power = width * log_r[i];
+    real smaller = width > 0 ? exp(-abs(power)) : 0;
+    real first = power > 0 ? smaller : 1;
+    real second = power > 0 ? 1 : smaller;
+    real slope = mu * (first * flux_a - second * flux_b);
+    result[1, i] = (power > 0 ? a + width : a) * log_r[i] - mu * t;
+    result[2, i] = first * sum_e - second * sum_f;
+    result[3, i] = slope;
+    result[4, i] = slope - a * first * (2 * sum_e_log - log_r[i] * sum_e)
+                   - (a + width) * second * (log_r[i] * sum_f - 2 * sum_f_log);
+  }
+  return result;
+}
+
+/** For each eta: the log odds of Y >= k, k >= 1, and their derivatives in eta and log alpha. */
+matrix gamma_count_tail(real k, real alpha, vector eta) {
+  real a = k * alpha;
+  real mu = a + 4;
+  real h = contour_step(a, mu, 16);
+  vector[rows(eta)] log_r = eta + log(alpha / mu);
+  matrix[4, rows(eta)] integral = contour_integral(a, 0, mu, 16, log_r);
+  matrix[3, rows(eta)] result;
+  for (i in 1:rows(eta)) {
+    // The rule gives G when x is inside the parabola, and G - 1 when it is outside.
+    int side = log_r[i] < 0 ? 1 : -1;
+    real tail = side * integral[2, i];
+    // A pole near the path leaves an error of known size (Chiarella and Reichel 1968).
+    real root = expm1(log_r[i] / 2);
+    if (abs(mu * square(1 + root) - a) * h < pi() * (1 + root))
+      tail += exp(log_inv_logit(-2 * pi() * abs(root) / h) - integral[1, i]);
+    real log_tail = fmin(integral[1, i] + log(tail), -1e-15);
+    real rest = -expm1(log_tail);
+    result[1, i] = side * (log_tail - log(rest));
+    result[2, i] = integral[3, i] / (tail * rest);
+    result[3, i] = integral[4, i] / (tail * rest);
+  }
+  return result;
+}
+
+/** For each eta: log P(Y = y), and its derivatives in eta and log alpha. */
+matrix gamma_count_mass(real y, real alpha, vector eta) {
+  real a = y * alpha;
+  real mu = a + alpha / 2 + 3;
+  matrix[3, rows(eta)] result;
+  if (square(alpha) < 3.2 * mu) {
+    matrix[4, rows(eta)] integral = contour_integral(a, alpha, mu, a < 4 ? 10 : 8, eta + log(alpha / mu));
+    for (i in 1:rows(eta)) {
+      result[1, i] = integral[1, i] + log(integral[2, i]);
+      result[2, i] = integral[3, i] / integral[2, i];
+      result[3, i] = integral[4, i] / integral[2, i];
+    }
+  } else {
+    // One parabola cannot serve both tails; but they are then so far apart that they can be subtracted.
+    matrix[3, rows(eta)] beyond = gamma_count_tail(y + 1, alpha, eta);
+    if (y > 0) result = gamma_count_tail(y, alpha, eta);
+    for (i in 1:rows(eta)) {
+      real odds = y > 0 ? result[1, i] : positive_infinity();
+      real shared = 1 / expm1(odds - beyond[1, i]);
+      result[1, i] = log_inv_logit(odds) + log1m_inv_logit(beyond[1, i]) - log1p(shared);
+      for (j in 2:3)
+        result[j, i] = (y > 0 ? (inv_logit(-odds) + shared) * result[j, i] : 0)
+                       - (inv_logit(beyond[1, i]) + shared) * beyond[j, i];
+    }
+  }
+  return result;
+}
+
+/**
+ * For each row, the intercept and the slopes in eta and log alpha of the tangent plane to
+ * log P(Y = count), or if `tails` to the log odds of Y >= count.
+ *
+ * @param at The rows' eta, then log alpha.
+ */
+matrix gamma_count_planes(array[,] int runs, int n, int tails, vector at) {
+  matrix[n, 3] planes;
+  int done = 0;
+  for (run in runs) {
+    real log_alpha = at[n + run[2]];
+    vector[run[3]] eta = segment(at, done + 1, run[3]);
+    matrix[3, run[3]] found;
+    if (tails) found = gamma_count_tail(run[1], exp(log_alpha), eta);
+    else found = gamma_count_mass(run[1], exp(log_alpha), eta);
+    for (i in 1:run[3]) {
+      planes[done + i, 1] = found[1, i] - found[2, i] * eta[i] - found[3, i] * log_alpha;
+      planes[done + i, 2] = found[2, i];
+      planes[done + i, 3] = found[3, i];
+    }
+    done += run[3];
+  }
+  return planes;
+}
+
+/** The same from words. Stan never inlines an overloaded function, so no gradient is tracked within. */
+matrix gamma_count_planes(array[,] int runs, int n, int tails, array[,] int words) {
+  return gamma_count_planes(runs, n, tails, (to_vector(words[1]) + to_vector(words[2]) / 2^30) / 2^21);
+}
+
+/** log P(Y = count) for each row, or if `tails` the log odds of Y >= count. */
+vector gamma_count_rows(array[,] int runs, vector eta, vector alpha, int tails) {
+  int n = rows(eta);
+  array[n] int position;
+  int done = 0;
+  int largest = 0;
+  for (run in runs) {
+    for (i in 1:run[3]) position[done + i] = run[2];
+    done += run[3];
+    largest = max(largest, run[1]);
+  }
+  vector[rows(alpha)] log_alpha = log(alpha);
+  // The slope in eta changes at about the rate alpha * count.
+  array[2, n + rows(alpha)] int words = value_in_words(append_row(eta, log_alpha), max(alpha) * (largest + 1.0));
+  matrix[n, 3] planes = gamma_count_planes(runs, n, tails, words);
+  return planes[:, 1] + planes[:, 2] .* eta + planes[:, 3] .* log_alpha[position];
+}
+
+/** The weighted sum of log P(Y = count) over rows. */
+real gamma_count_lpmf(array[,] int runs, vector eta, vector alpha, data vector weight) {
+  return dot_product(weight, gamma_count_rows(runs, eta, alpha, 0));
+}
+
+/** For each row, the log odds of Y >= count, count >= 1. They hold both tails to full relative accuracy. */
+vector gamma_count_log_odds(array[,] int runs, vector eta, vector alpha) {
+  return gamma_count_rows(runs, eta, alpha, 1);
+}
