@@ -10,6 +10,8 @@ from gcstan.priors.base import Hyperparameter
 
 # How near a point may come to an end of the warped scale, where a precision matrix degenerates.
 MARGIN = 2e-3
+# How far below its mode, on the log scale, a standard deviation's tail begins to be drawn in.
+KNEE = 1.5
 
 
 class Coordinates:
@@ -30,6 +32,7 @@ class Coordinates:
         self._power = np.where(roles == "shape", -0.5, 1.0)
         self._low = np.where(roles == "rho", -1.0, 0.0)
         self.centre = self.line(centre)
+        self._knee = self.centre - KNEE * self.scales
         self._ends = (
             np.where(self._bounded | self._levelling, MARGIN, -np.inf),
             np.where(self._bounded, np.pi / 2 - MARGIN, np.inf),
@@ -53,7 +56,7 @@ class Coordinates:
     @np.errstate(over="ignore")
     def warp(self, line: Floats) -> Floats:
         warped = np.array(line)
-        relative = self._power * (line - self.centre)
+        relative = self._power * (line - self._knee)
         warped[..., self._levelling] = np.arcsinh(np.exp(relative[..., self._levelling]))
         warped[..., self._bounded] = np.arctan(np.exp(line[..., self._bounded] / 2))
         return warped
@@ -62,7 +65,7 @@ class Coordinates:
     def unwarp(self, warped: Floats) -> Floats:
         """Back to the line, from the nearest place that keeps clear of the ends."""
         warped = np.clip(warped, *self._ends)
-        levelling = self.centre + np.log(np.sinh(warped)) / self._power
+        levelling = self._knee + np.log(np.sinh(warped)) / self._power
         return np.where(
             self._bounded, 2 * np.log(np.tan(warped)), np.where(self._levelling, levelling, warped)
         )

@@ -39,6 +39,9 @@ def scout_places(targets: Sequence[Target], coordinates: Coordinates, covariance
     for j, priors in enumerate(zip(*targets, strict=True)):
         away = np.abs(shifts[:, j]) / np.sqrt(covariance[j, j])
         fall = np.where(away < 2, away**2 / 2, 2 * away - 2)
+        if coordinates.scales[j]:
+            # At its flattest, the log-likelihood is quadratic in the variance.
+            fall = np.minimum(fall, np.expm1(2 * steps) ** 2 / (8 * covariance[j, j]))
         found = set()
         for prior, _ in distinct(priors):
             score = prior.logpdf(values[:, j]) + jacobians[:, j] - fall

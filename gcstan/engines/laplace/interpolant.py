@@ -1,7 +1,6 @@
-"""A cubic polyharmonic spline with a quadratic trend, read as a Gaussian process to estimate its own error."""
+"""A quintic polyharmonic spline with a quadratic trend, read as a Gaussian process for its own error."""
 
 import numpy as np
-from scipy import linalg
 
 from gcstan.arrays import Floats
 
@@ -19,15 +18,16 @@ class Interpolant:
         self.knots = self.whiten(places)
         trend = self.trend(self.knots)
         count, terms = trend.shape
-        kernel = _distances(self.knots, self.knots) ** 3 + np.diag(slack)
+        kernel = _kernel(_distances(self.knots, self.knots)) + np.diag(slack)
         # The small corner keeps the system solvable when the points do not yet fix the whole trend.
         matrix = np.block([[kernel, trend], [trend.T, -1e-9 * np.eye(terms)]])
-        self._inverse = linalg.lu_solve(linalg.lu_factor(matrix), np.eye(count + terms))
+        self._inverse = np.linalg.inv(matrix)
         self._level = heights.max()
         self._coefficients = self._inverse[:, :count] @ (heights - self._level)
         self.spare = count - terms
-        bends = self._coefficients[:count]
-        self.amplitude = abs(float(bends @ kernel @ bends)) / self.spare if self.spare > 0 else 1.0
+        # What turns the kernel's units into a variance near each point: the squared error of predicting that
+        # point from the others, over its variance in those units.
+        self.amplitudes = self._coefficients[:count] ** 2 / (np.abs(self._inverse.diagonal()[:count]) + 1e-12)
 
     def whiten(self, places: Floats) -> Floats:
         return (places - self._origin) @ self._whitener
@@ -45,7 +45,7 @@ class Interpolant:
         whitened = self.whiten(places)
         distances = _distances(whitened, self.knots)
         bends, trend = np.split(self._coefficients, [len(self.knots)])
-        heights = (distances * distances * distances) @ bends + self.trend(whitened) @ trend
+        heights = _kernel(distances) @ bends + self.trend(whitened) @ trend
         return self._level + heights, distances.min(axis=1)
 
     def weights(self, places: Floats) -> Floats:
@@ -53,19 +53,23 @@ class Interpolant:
         return self._basis(places) @ self._inverse[:, : len(self.knots)]
 
     def variances(self, places: Floats) -> Floats:
-        """Of the error at each place, over ``amplitude``."""
+        """Of the error at each place, in the kernel's units."""
         basis = self._basis(places)
         return np.maximum(-np.einsum("ij,ij->i", basis @ self._inverse, basis), 0)
 
     def covariances(self, places: Floats) -> Floats:
-        """Of the errors, over ``amplitude``."""
+        """Of the errors, in the kernel's units."""
         basis, whitened = self._basis(places), self.whiten(places)
-        return np.asarray(_distances(whitened, whitened) ** 3 - basis @ self._inverse @ basis.T)
+        return np.asarray(_kernel(_distances(whitened, whitened)) - basis @ self._inverse @ basis.T)
 
     def _basis(self, places: Floats) -> Floats:
         whitened = self.whiten(places)
-        distances = _distances(whitened, self.knots)
-        return np.hstack([distances * distances * distances, self.trend(whitened)])
+        return np.hstack([_kernel(_distances(whitened, self.knots)), self.trend(whitened)])
+
+
+def _kernel(distances: Floats) -> Floats:
+    squares = distances * distances
+    return squares * squares * distances / -30
 
 
 def _distances(first: Floats, second: Floats) -> Floats:

@@ -88,7 +88,7 @@ class Survey:
             warped = self.coordinates.warp(self.pool.line)
             self.errors, doubts = self._errors(warped)
             lacking = size + 2 - self.interpolant.spare
-            if (self.errors.max() < TOLERANCE and lacking <= 0) or attempts <= len(self.points):
+            if (self.errors.max() < TOLERANCE * (1 + final / 2) and lacking <= 0) or attempts <= len(self.points):
                 if final:
                     return
                 final = True
@@ -126,8 +126,11 @@ class Survey:
 
     def _errors(self, warped: Floats) -> tuple[Floats, Floats]:
         """The interpolant's standard error over each target's posterior, and at each draw."""
-        variances = self.interpolant.amplitude * self.interpolant.variances(warped)
-        return np.sqrt(self.pool.weights @ np.minimum(variances, 9.0)), np.sqrt(variances)
+        variances = self.interpolant.variances(warped)
+        nearest = self.interpolant.distances(warped).argmin(axis=1)
+        amplitudes = self.pool.weights @ self.interpolant.amplitudes[nearest]
+        errors = np.sqrt(amplitudes * (self.pool.weights @ variances))
+        return errors, np.sqrt(amplitudes.mean() * variances)
 
     def _interest(self, doubts: Floats) -> Floats:
         """Weights for candidates: the tempered posteriors, as high as they may be, of the worst known targets."""
