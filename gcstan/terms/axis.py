@@ -58,5 +58,4 @@ def _dates(expression: Expression, data: pd.DataFrame) -> pd.DatetimeIndex:
     values = expression.values(data)
     if not pd.api.types.is_datetime64_any_dtype(values):
         raise DataError(f"{expression.text} must hold dates, as it did in the fit.")
-    # By the wall clock, a day is one step even when summer time starts.
-    return pd.DatetimeIndex(values).tz_localize(None)
+    return pd.DatetimeIndex(values)

@@ -68,7 +68,11 @@ class BasisTerm(Term):
     def describe(self) -> str:
         if self.by is None:
             return self.summary()
-        return f"{self.summary()}; {'the slope of' if self.by.level is None else 'for'} {self.by.text}"
+        if self.by.level is not None:
+            return f"{self.summary()}; for {self.by.text}"
+        return (
+            f"{self.summary()}; the slope of {self.by.text}, with priors for {self._spread:.3g} units of it"
+        )
 
     @property
     def _spread(self) -> float:

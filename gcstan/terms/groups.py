@@ -95,10 +95,11 @@ class GroupEffects(Term):
 
     def describe(self) -> str:
         groups = f"{len(self._groups):,} groups"
-        if len(self.names) == 1:
-            return f"{'an intercept' if self.names == ('1',) else 'a slope'} for each of {groups}"
+        if self.names == ("1",):
+            return f"an intercept for each of {groups}"
         kind = "correlated" if len(self.blocks) == 1 else "independent"
-        return f"{len(self.names)} {kind} effects for each of {groups}"
+        effects = "a slope" if len(self.names) == 1 else f"{len(self.names)} {kind} effects"
+        return f"{effects} for each of {groups}, with priors for standardised covariates"
 
 
 def build_groups(request: Request) -> GroupEffects:

@@ -11,6 +11,9 @@ from gcstan.terms.process import Process, continue_contrasts
 from gcstan.terms.request import Request
 from gcstan.terms.timeline import make_timeline
 
+# The penalty's condition number grows as the fourth power of its size.
+_LONGEST_SECOND_ORDER = 10_000
+
 
 class RandomWalk(Process):
     order: int
@@ -44,6 +47,11 @@ def build_walk(request: Request) -> RandomWalk:
     if request.period() and not cyclic:
         raise request.error("period describes a cycle, so it needs cyclic=True.")
     timeline = make_timeline(request, time, cyclic=cyclic)
+    if order == 2 and timeline.size > _LONGEST_SECOND_ORDER:
+        raise DataError(
+            f"{request.label} would have {timeline.size:,} points, too many to compute accurately. "
+            f"Give bins=, or use s({time.text})."
+        )
     basis = timeline.basis(request.rows)
     if min(timeline.size, len(np.unique(timeline.axis.positions(request.rows)))) <= order:
         raise DataError(f"{request.label} needs at least {order + 1} distinct values of {time.text}.")

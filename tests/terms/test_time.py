@@ -44,7 +44,9 @@ def test_long_second_order_walk_keeps_its_accuracy():
     size = 3650
     block = term("rw2(t, scale=False)", series(np.arange(size))).blocks[0]
     exact = np.log(size**2 * (size**2 - 1) / 12)
-    assert block.covariance.log_determinant(np.ones(1)) == pytest.approx(exact, abs=1e-2)
+    assert block.covariance.log_determinant(np.ones(1)) == pytest.approx(exact, abs=1e-4)
+    with pytest.raises(DataError, match="bins="):
+        term("rw2(t)", series(np.arange(10_001)))
 
 
 def test_uneven_first_order_walk_is_brownian_motion():
@@ -72,17 +74,22 @@ def test_seasonal_sums_are_independent():
 
 
 @pytest.mark.parametrize("frequency", ["h", "D", "W", "MS", "ME", "QS", "YS", "YE"])
-@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
-def test_dates_with_gaps_fall_on_their_calendar(frequency, zone):
-    dates = pd.date_range("2019-11-30", periods=30, freq=frequency, tz=zone)
+def test_dates_with_gaps_fall_on_their_calendar(frequency):
+    dates = pd.date_range("2019-11-30", periods=30, freq=frequency)
     kept = np.delete(np.arange(28), [2, 9, 10])
     process = term("ar1(t)", series(dates[kept]))
-    assert list(process.effect()[0]) == list(dates[:28].tz_localize(None))
+    assert list(process.effect()[0]) == list(dates[:28])
     np.testing.assert_array_equal(process.design(series(dates[kept])).toarray(), np.eye(28)[kept])
     values = {"sd(ar1(t))": 1e-9, "rho(ar1(t))": 0.5}
     np.testing.assert_allclose(
         predicted(process, series(dates[28:]), np.ones(28), values, 1), [[0.5, 0.25]], 1e-6
     )
+
+
+@pytest.mark.parametrize("frequency", ["h", "D"])
+def test_a_change_of_the_clocks_is_no_gap(frequency):
+    dates = pd.date_range("2021-10-30", periods=40, freq=frequency, tz="Europe/Berlin")
+    assert term("ar1(t)", series(dates)).size == 40
 
 
 def test_rounded_decimal_years_are_months():
