@@ -24,8 +24,7 @@ def parameter_draws(spec: Specification, draws: Draws) -> dict[str, Floats]:
     for predictor in spec.predictors:
         if predictor.name == "dispersion":
             # The hyperparameter is the dispersion at the centre of the covariates, not at their zero.
-            origin = -predictor.linear.centres / predictor.linear.scales
-            at_origin = draws.coefficients[..., spec.slices["dispersion"]] @ origin
+            at_origin = draws.coefficients[..., spec.slices["dispersion"]] @ predictor.linear.origin
             parameters["dispersion:Intercept"] = np.log(draws.hyperparameters[..., 0]) + at_origin
         parameters |= linear_draws(spec, draws, predictor)
     if spec.dispersion is not None:

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pandas as pd
-from gcstan.formula.build import build_specification
 
 from gcstan import Fit, Graph
 from gcstan.engines.draws import Draws
 from gcstan.engines.latent.model import LatentModel
+from gcstan.formula.build import build_specification
 
 REGIONS = tuple(f"0{i}" for i in range(9))
 # A chain. The last region has no rows.

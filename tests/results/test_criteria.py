@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from arviz_stats.base import array_stats
-from gcstan.formula.build import build_specification
 from scipy import special, stats
 
 from gcstan import Fit, GcstanWarning, compare
 from gcstan.errors import DataError, ModelError
+from gcstan.formula.build import build_specification
 from gcstan.results.pareto import smoothed_weights
 from tests.results.exact import RandomIntercepts
 from tests.results.made import draws_of, made_fit
