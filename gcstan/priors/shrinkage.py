@@ -17,7 +17,7 @@ from gcstan.errors import ModelError
 from gcstan.priors.base import Prior, Role
 
 # The shapes that the engines are tested for; learning stays within them too.
-SHAPE_RANGE = (1e-6, 1e4)
+SHAPE_RANGE = (1e-10, 1e4)
 _STARTING_SHAPE = 0.5
 _LARGEST_ORDER = 100
 
@@ -62,7 +62,7 @@ class Shrinkage(Prior):
 
     @property
     def layers(self) -> Layers:
-        """With starting values for whatever is learnt."""
+        """With c = ½ and φ = 1 where these are still to be learnt."""
         raise NotImplementedError
 
     @property
@@ -92,7 +92,7 @@ class Shrinkage(Prior):
     def rvs(self, size: int | tuple[int, ...] = 1, seed: int | np.random.Generator | None = None) -> Floats:
         """Draws of standardised slopes, which lie on the last axis; in units of σ for the jittered family.
 
-        Whatever would be learnt from data is at its starting value: c = ½ and φ = 1.
+        Before there are data to learn from, c is ½ and φ is 1.
         """
         rng = np.random.default_rng(seed)
         return np.exp(self.log_variance_rvs(size, rng) / 2) * rng.standard_normal(size)

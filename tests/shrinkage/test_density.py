@@ -7,7 +7,7 @@ from gcstan.engines.nuts.shrinkage_density import Stretch, log_density, tabulate
 from gcstan.priors.shrinkage import NCG, AdaptiveLasso, ElasticNet, Horseshoe, Lasso
 
 
-@pytest.mark.parametrize(("a", "b"), [(0.5, 0.5), (1e-6, 2.0), (0.001, 0.002), (3.0, 0.05), (1e4, 1e4)])
+@pytest.mark.parametrize(("a", "b"), [(0.5, 0.5), (1e-10, 2.0), (0.001, 0.002), (3.0, 0.05), (1e4, 1e4)])
 def test_order_two_is_the_beta_prime(a, b):
     x = np.concatenate([-np.geomspace(60 / a, 1e-3, 60), np.geomspace(1e-3, 60 / b, 60)])
     exact = a * special.log_expit(x) + b * special.log_expit(-x) - special.betaln(a, b)
@@ -36,6 +36,7 @@ def test_higher_orders_are_meijer_g_functions(c):
         NCG(3, (1e-6, 0.5, 40), 1),
         NCG(4, 1e4, 1),
         NCG(100),
+        NCG(10, 1e-10, 1),
         Horseshoe(),
         Lasso(),
         AdaptiveLasso(),

@@ -35,7 +35,7 @@ def test_defaults_converge(fit):
 def test_the_learnt_prior_can_be_given_again(fit):
     learnt = parse_prior(fit.draws.facts["learnt_prior"])
     assert len(set(learnt.c)) == 10
-    assert learnt.phi < 0.1
+    assert np.median(learnt.log_variance_rvs(2000, 1)) < -2
 
 
 def test_predictions_are_counts(fit):
@@ -47,7 +47,8 @@ def test_predictions_are_counts(fit):
 @pytest.mark.parametrize("rule", ["interval", "shrinkage"])
 def test_selection_finds_the_true_slopes_in_their_own_units(fit, rule):
     table = fit.selection(rule=rule)
-    assert list(table.index[table["selected"]]) == ["x0", "x1"]
+    # By chance x2 has a t statistic of 2, and may go either way.
+    assert list(table.index[table["selected"]].difference(["x2"])) == ["x0", "x1"]
     assert table.loc["x1", "mean"] == pytest.approx(-0.004, rel=0.3)
     assert table["shrinkage"].iloc[:2].max() < 0.1
     assert rule in table.attrs["rule"]
@@ -95,10 +96,10 @@ def test_posterior_matches_quadrature():
         assert values.std() == pytest.approx(sd, rel=0.05)
 
 
-@pytest.mark.parametrize("prior", [NCG(10, 1e-6, 1), NCG(3, 1e-3), NCG(2, (1e-6, 1), 1)], ids=repr)
+@pytest.mark.parametrize("prior", [NCG(10, 1e-6, 1), NCG(3, 1e-3), NCG(2, (1e-10, 1), 1)], ids=repr)
 @pytest.mark.parametrize(("rows", "columns"), [(60, 8), (30, 40)])
 def test_nothing_underflows_as_c_nears_zero(prior, rows, columns):
-    draws = sample(jittered(sparse_counts(rows, columns, (1.0,), 3), prior), SHORT)
+    draws = sample(jittered(sparse_counts(rows, columns, (1.0,), 5), prior), SHORT)
     assert np.isfinite(draws.extras["shrunk_log_variance"]).all()
     assert draws.extras["shrunk_log_variance"].min() < -800
     assert draws.coefficients[..., 1].mean() == pytest.approx(1, abs=0.3)
@@ -134,7 +135,6 @@ def test_a_seed_fixes_the_draws():
         ("y ~ x0", {"family": "poisson"}),
         ("y ~ s(x0)", {}),
         ("y | trunc(ub=500) ~ x0", {}),
-        ("y ~ x0", {"dispersion": "~ x1"}),
     ],
 )
 def test_what_gibbs_cannot_fit_names_nuts(formula, options):

@@ -21,7 +21,7 @@ def joint_test(prior, rows, shrunk, *, replicates=3000, sweeps=20):
     sigma_prior, df, scale, shape = HalfNormal(0.7), 5.0, 0.8, (1, replicates, shrunk)
     blank = np.zeros((1, 1, rows))
     one = np.ones((1, 1, 1))
-    problem = Problem(design[None], blank, blank, blank, scale * one, df * one, prior, sigma_prior)
+    problem = Problem(design[None], blank, blank, blank, 0.3 * one, scale * one, df * one, prior, sigma_prior)
 
     def from_prior():
         sampler = Sampler(problem, replicates, rng)
@@ -76,6 +76,7 @@ JOINT_CASES = [
     (NCG(2, (0.5, 1.5), 0.3), 5, 2),
     (NCG(3, (0.2, 2.0, 1.0), 4.0), 5, 2),
     (NCG(4, (0.8, 1.5, 0.5, 3.0), 0.5), 3, 4),
+    (NCG(3, (0.03, 2.0, 1.0), 1.0), 5, 2),
     (NCG(5, 1.5, 8.0), 3, 4),
     (NCG(10, (0.5, 2.0) * 5, 2.0), 5, 2),
     (Horseshoe(0.2), 5, 2),

@@ -32,6 +32,7 @@ class _Arrays(NamedTuple):
     low: Floats
     high: Floats
     start: Floats
+    means: Floats
     scales: Floats
     dfs: Floats
     basis: Sparse
@@ -52,10 +53,10 @@ def sample_many(specifications: Sequence[Specification], settings: Settings) -> 
     arrays = [_arrays(specification) for specification in specifications]
     linear, sigma = specifications[0].predictors[0].linear, specifications[0].dispersion
     assert sigma is not None
-    design, *vectors = (np.array(field) for field in list(zip(*arrays, strict=True))[:6])
-    low, high, start, scales, dfs = (vector[:, None] for vector in vectors)
+    design, *vectors = (np.array(field) for field in list(zip(*arrays, strict=True))[:-2])
+    low, high, start, means, scales, dfs = (vector[:, None] for vector in vectors)
     shrinkage = linear.shrinkage if len(linear.shrunk) else None
-    problem = Problem(design, low, high, start, scales, dfs, shrinkage, sigma.prior)
+    problem = Problem(design, low, high, start, means, scales, dfs, shrinkage, sigma.prior)
     # Threads only slow down products this small.
     with threadpool_limits(1):
         sampler = Sampler(problem, settings.chains or _CHAINS, np.random.default_rng(settings.seed))
@@ -126,7 +127,6 @@ def _require_supported(specification: Specification) -> None:
         )
     beyond = {
         "terms other than linear ones": bool(specification.terms),
-        "a dispersion formula": len(specification.predictors) > 1,
         "a truncated response": likelihood.truncated.any(),
         "weights": np.any(likelihood.weights != 1),
         "a model without coefficients": specification.size == 0,
@@ -148,7 +148,7 @@ def _arrays(specification: Specification) -> _Arrays:
     offset = specification.offsets["mean"][observed] + design @ origin
     with np.errstate(divide="ignore"):
         low, high, start = np.log([likelihood.low, likelihood.high + 1, likelihood.typical + 0.5]) - offset
-    return _Arrays(design @ basis, low, high, start, scales, dfs, basis, origin)
+    return _Arrays(design @ basis, low, high, start, means, scales, dfs, basis, origin)
 
 
 def _student(prior: Density) -> tuple[float, float, float]:

@@ -11,7 +11,7 @@ import numpy as np
 from gcstan.arrays import Floats
 from gcstan.engines.gibbs.regression import Regression
 from gcstan.engines.gibbs.variances import Variances
-from gcstan.engines.gibbs.variates import truncated_normal
+from gcstan.engines.gibbs.variates import log_normal_mass, truncated_normal
 from gcstan.priors.base import Density
 from gcstan.priors.shrinkage import Shrinkage
 
@@ -27,6 +27,8 @@ class Problem:
     high: Floats
     start: Floats
     # Data set × 1 × unshrunk column: Student-t priors, which are normal where the df is infinite.
+    # They are centred on 0, and `means` says how far each coefficient was moved to make it so.
+    means: Floats
     scales: Floats
     dfs: Floats
     shrinkage: Shrinkage | None
@@ -44,7 +46,8 @@ class Sampler:
         self.variances = problem.shrinkage and Variances(problem.shrinkage, (sets, chains, self.shrunk), rng)
         self.log_unshrunk_variances = 2 * np.log(problem.scales).repeat(chains, axis=1)
         spread = (problem.start.std(axis=-1, keepdims=True) + 0.1) * rng.uniform(0.5, 1.5, (sets, chains, 1))
-        self.sigma = np.clip(spread, *problem.sigma_prior.ppf([0.001, 0.999]))
+        low, high = problem.sigma_prior.support
+        self.sigma = np.where((low < spread) & (spread < high), spread, problem.sigma_prior.ppf(0.5))
         self.coefficients = self.sigma * self._draw_coefficients(problem.start / self.sigma)
 
     def sweep(self) -> None:
@@ -61,6 +64,7 @@ class Sampler:
         self.coefficients = sigma * relative
         self._update_sigma(squares * sigma**2, count)
         self._update_student_variances()
+        self._rescale()
 
     def _draw_coefficients(self, response: Floats) -> Floats:
         log_variances = self.log_unshrunk_variances - 2 * np.log(self.sigma)
@@ -81,6 +85,38 @@ class Sampler:
         before, after = self.problem.sigma_prior.logpdf([sigma, proposal]) + np.log([sigma, proposal])
         gain = after - before + local * (squares / 2 * (sigma**-2 - proposal**-2) - count * step)
         self.sigma = np.where(-gain < rng.standard_exponential(size), proposal, sigma)
+
+    def _rescale(self) -> None:
+        """A Metropolis step for σ with the jitter integrated out, which small counts need in order to mix.
+
+        Either all coefficients grow with σ, which leaves the chance of a zero as it is, or they and their
+        prior variances stay put.
+        """
+        problem, rng, size = self.problem, self.rng, self.sigma.shape
+        step = rng.normal(0, 3 / np.sqrt(problem.low.shape[-1]), size) * rng.random(size)
+        together = rng.random(size) < 0.5
+        sigmas = np.array([self.sigma, self.sigma * np.exp(step)])
+        coefficients = np.array([self.coefficients, self.coefficients * np.exp(step * together)])
+        unshrunk = coefficients[..., self.shrunk :]
+        unshrunk[1] += np.expm1(step * together) * problem.means
+        fitted = self.regression.fitted(coefficients)
+        # Counts so large that their interval rounds to nothing give NaN, and the step is refused.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            rows = log_normal_mass((problem.low - fitted) / sigmas, (problem.high - fitted) / sigmas)
+            before, after = (
+                rows.sum(axis=-1, keepdims=True)
+                - np.sum(unshrunk**2 * np.exp(-self.log_unshrunk_variances), axis=-1, keepdims=True) / 2
+                + problem.sigma_prior.logpdf(sigmas)
+            )
+            gain = after - before + step * (1 + together * unshrunk.shape[-1])
+        shift = -2 * step * ~together
+        if self.variances:
+            gain += self.variances.shift_gain(shift)
+        accept = -gain < rng.standard_exponential(size)
+        self.sigma = np.where(accept, sigmas[1], self.sigma)
+        self.coefficients = np.where(accept, coefficients[1], self.coefficients)
+        if self.variances:
+            self.variances.shift(shift * accept)
 
     def _update_student_variances(self) -> None:
         heavy = np.isfinite(self.problem.dfs)

@@ -3,14 +3,18 @@
 Arrays of slopes are (data set, chain, slope). Everything is kept in logarithms.
 """
 
-import numpy as np
-from scipy.special import digamma, polygamma
+from collections.abc import Callable
 
-from gcstan.arrays import Floats
+import numpy as np
+from scipy.special import digamma, ndtri, polygamma
+
+from gcstan.arrays import Floats, Mask
 from gcstan.engines.gibbs.variates import log_gig
 from gcstan.priors.shrinkage import SHAPE_RANGE, Layers, Shrinkage
 
 SWEEPS_PER_EM_STEP = 100
+_SMALL_SHAPE = 0.1
+_LARGEST_STARTING_SHIFT = 25.0
 _LOG_2 = np.log(2.0)
 
 
@@ -29,6 +33,11 @@ class Variances:
         # effect drive the prior to a point mass, and every interval collapses onto zero.
         width = self.count + self.learns
         order = len(layers.shapes)
+        if prior.learns_rate:
+            # EM is quick to make room for real effects and slow to shrink, so it starts with about one.
+            spread = np.sqrt(polygamma(1, layers.shapes).sum())
+            shift = np.clip(spread * ndtri(1 / width), -_LARGEST_STARTING_SHIFT, 0)
+            self.layers.log_rates[-1] -= layers.signs[-1] * shift
         self.log_factors = rng.normal(-np.log(width), 1, (order, sets, chains, width)) / order
         self.log_global = np.zeros((sets, chains, 1))
         self._statistics: list[Floats] = []
@@ -72,19 +81,51 @@ class Variances:
             log_total = np.logaddexp(log_variances, log_noise)
             return np.asarray(-(log_total + estimates**2 * np.exp(-log_total)) / 2)
 
-        current = log_marginal(self.log_variances)
         fresh = self.layers.log_rvs(estimates.shape, self.rng)
-        proposed = log_marginal(fresh.sum(axis=0) + self.log_global)
-        accept = current - proposed < self.rng.standard_exponential(estimates.shape)
-        np.copyto(self.log_factors[..., : self.count], fresh, where=accept)
+        gain = log_marginal(fresh.sum(axis=0) + self.log_global) - log_marginal(self.log_variances)
+        np.copyto(self.log_factors[..., : self.count], fresh, where=self._accepts(gain))
+        if self.layers.shapes.min() < _SMALL_SHAPE:
+            self._leap(log_marginal, log_noise)
+        if self.prior.global_scale is not None:
+            step = self.rng.normal(0, 6 / np.sqrt(self.count), self.log_global.shape)
+            current = self.log_variances
+            gain = np.sum(log_marginal(current + step) - log_marginal(current), axis=-1, keepdims=True)
+            self.shift(step * self._accepts(gain + self.shift_gain(step)))
+
+    def shift(self, step: Floats) -> None:
+        """Add to all of a chain's log variances: through the global scale, or else evenly over the layers."""
+        if self.prior.global_scale is None:
+            self.log_factors[..., : self.count] += step / len(self.log_factors)
+        else:
+            self.log_global = self.log_global + step
+
+    def shift_gain(self, step: Floats) -> Floats:
+        """What `shift` would add to the log prior."""
         if (scale := self.prior.global_scale) is not None:
-            size = self.log_global.shape
-            step = self.rng.normal(0, 6 / np.sqrt(self.count), size)
-            gain = log_marginal(self.log_variances + step) - np.where(accept, proposed, current)
             half = self.log_global / 2 - np.log(scale)
-            prior_gain = np.logaddexp(half, -half) - np.logaddexp(half + step / 2, -half - step / 2)
-            accept = -gain.sum(axis=-1, keepdims=True) - prior_gain < self.rng.standard_exponential(size)
-            self.log_global = self.log_global + step * accept
+            return np.asarray(np.logaddexp(half, -half) - np.logaddexp(half + step / 2, -half - step / 2))
+        (shapes, log_rates, _), signs = self.layers, self.layers.signs
+        gammas = np.exp(signs * self.log_factors[..., : self.count] + log_rates).sum(axis=-1, keepdims=True)
+        change = signs * step / len(shapes)
+        return np.asarray(np.sum(self.count * shapes * change - gammas * np.expm1(change), axis=0))
+
+    def _leap(self, log_marginal: Callable[[Floats], Floats], centre: Floats) -> None:
+        """Propose log variances near the data's resolution, which a prior with a tiny shape seldom draws.
+
+        The proposal is centre + 3·sinh(u) with u logistic, and the widest layer takes up the change.
+        """
+        k = int(self.layers.shapes.mean(axis=(1, 2, 3)).argmin())
+        sign, log_factor = self.layers.signs[k], self.log_factors[k, ..., : self.count]
+        current = self.log_variances
+        u = np.array([np.arcsinh((current - centre) / 3), self.rng.logistic(0, 2, current.shape)])
+        ends = centre + 3 * np.sinh(u)
+        log_gamma = sign * (log_factor + (ends - current)) + self.layers.log_rates[k]
+        log_prior = self.layers.shapes[k] * log_gamma - np.exp(np.minimum(log_gamma, 100))
+        before, after = log_prior + log_marginal(ends) + np.log(np.cosh(u) * np.cosh(u / 4) ** 2)
+        np.add(log_factor, ends[1] - current, out=log_factor, where=self._accepts(after - before))
+
+    def _accepts(self, gain: Floats) -> Mask:
+        return -gain < self.rng.standard_exponential(gain.shape)
 
     def learn(self) -> None:
         """Add this sweep to the E step, pooled over chains, and take an M step when enough have gathered."""

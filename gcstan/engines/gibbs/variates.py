@@ -59,9 +59,18 @@ def _gig_tries(table: Floats, count: int, rng: np.random.Generator) -> tuple[Flo
 
 def truncated_normal(low: Floats, high: Floats, rng: np.random.Generator) -> Floats:
     """Standard normal draws between bounds, by inverting the cdf in whichever tail is nearer."""
-    side = np.where(low > -high, -1.0, 1.0)
-    first, second = side * low, side * high
-    low, high = np.minimum(first, second), np.maximum(first, second)
+    side, low, high = _mirrored_left(low, high)
     log_high = log_ndtr(high)
     log_probability = log_high + np.log1p(rng.random(low.shape) * np.expm1(log_ndtr(low) - log_high))
     return np.asarray(side * np.minimum(np.maximum(ndtri_exp(log_probability), low), high))
+
+
+def _mirrored_left(low: Floats, high: Floats) -> tuple[Floats, Floats, Floats]:
+    side = np.where(low > -high, -1.0, 1.0)
+    return side, np.minimum(side * low, side * high), np.maximum(side * low, side * high)
+
+
+def log_normal_mass(low: Floats, high: Floats) -> Floats:
+    _, low, high = _mirrored_left(low, high)
+    log_high = log_ndtr(high)
+    return np.asarray(log_high + np.log(-np.expm1(log_ndtr(low) - log_high)))

@@ -13,9 +13,10 @@ import numpy as np
 from gcstan.arrays import Floats
 from gcstan.engines.gibbs.regression import Regression
 from gcstan.engines.gibbs.variances import Variances, learnt_facts
-from gcstan.engines.latent.mode import find_mode
+from gcstan.engines.latent.mode import find_mode, starting_point
 from gcstan.engines.latent.model import LatentModel
 from gcstan.engines.nuts.shrinkage_density import Stretch, tabulate
+from gcstan.errors import FitError
 from gcstan.priors.shrinkage import Shrinkage
 from gcstan.specification import Specification
 from gcstan.stancode import StanPart
@@ -117,9 +118,14 @@ def _equivalent_regression(spec: Specification, variances: Floats) -> tuple[Floa
     All other coefficients are integrated out. The last result is the unit of the prior's scales.
     """
     latent = LatentModel(spec, shrunk_variances=variances)
-    mode = find_mode(latent)
-    values, shrunk = latent.values(mode.free), spec.predictors[0].linear.shrunk
-    latent.system.factorise(latent.prior.weights(values), mode.conditional.weights)
+    try:
+        mode = find_mode(latent)
+        free, conditional = mode.free, mode.conditional
+    except FitError:
+        free = starting_point(spec)
+        conditional = latent.conditional(free)
+    values, shrunk = latent.values(free), spec.predictors[0].linear.shrunk
+    latent.system.factorise(latent.prior.weights(values), conditional.weights)
     covariance = np.array([latent.system.solve(np.eye(1, spec.size, j)[0])[shrunk] for j in shrunk])
     sd = np.sqrt(variances)
     # In units of the working prior, whose precision is then the identity.
@@ -128,5 +134,5 @@ def _equivalent_regression(spec: Specification, variances: Floats) -> tuple[Floa
     informed = slice(max(1, np.count_nonzero(remaining < 1 - 1e-7)))
     remaining, directions = remaining[informed], directions[:, informed].T
     root = np.sqrt(np.maximum(1 / remaining - 1, 1e-7))
-    response = directions @ (mode.conditional.mode[shrunk] / sd) / remaining / root
+    response = directions @ (conditional.mode[shrunk] / sd) / remaining / root
     return root[:, None] * directions / sd, response, float(values[0]) if _times_sigma(spec) else 1.0

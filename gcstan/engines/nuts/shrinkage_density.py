@@ -17,7 +17,7 @@ from gcstan.priors.shrinkage import Layers
 # The table reaches to where a tail holds exp(−_DEPTH) of the prior.
 _DEPTH = 60.0
 _TOLERANCE = 1e-5
-_NODES = 96
+_LONGEST_STEP = 0.1
 _BEND = 0.5
 
 
@@ -66,8 +66,10 @@ def log_density(layers: Layers, x: Floats) -> Floats:
     width = zeta(2, tilted).sum(axis=0) ** -0.5
     # A hyperbola that leans to the side on which the integrand decays, once the nearest poles are passed.
     lean = _BEND * np.sign(x - (wide.signs * (digamma(tilted + 1) - log_rates)).sum(axis=0))
-    step = np.arcsinh(10 + 15 / width) / _NODES
-    v = (np.arange(_NODES)[:, None] + 0.5) * step
+    end = np.arcsinh(10 + 15 / width)
+    nodes = int(end.max() / _LONGEST_STEP)
+    step = end / nodes
+    v = (np.arange(nodes)[:, None] + 0.5) * step
     s = saddle + width * (1j * np.sinh(v) + lean * (np.cosh(v) - 1))
     peak = _cumulant(layers, saddle) - saddle * x
     integrand = np.exp(_cumulant(layers, s) - s * x - peak) * (1j * np.cosh(v) + lean * np.sinh(v))
