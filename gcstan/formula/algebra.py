@@ -34,6 +34,9 @@ def _bounded(symbol: str, combine: Any, left: Any, right: Any) -> Any:
     if not (left and right):
         raise FormulaError(f"One side of {symbol!r} in the formula has no terms.")
     power = symbol in ("**", "^")
+    if len(left) == 1 and (power or list(left) == list(right)):
+        # The algebra would give the term back unchanged, where a power was surely meant.
+        raise FormulaError("A term cannot be crossed with itself. For a power, write I(x^2).")
     if (len(left) ** int(str(next(iter(right)))) if power else len(left) * len(right)) > _MAX_PRODUCTS:
         raise FormulaError(f"The formula's {symbol!r} expands to more than {_MAX_PRODUCTS:,} products.")
     terms = combine(left, right)

@@ -8,6 +8,7 @@ import numpy as np
 
 from gcstan.errors import ModelError, some
 from gcstan.formula.tokens import suggestion
+from gcstan.inputs.spelling import clean_name
 from gcstan.priors.base import Density, Hyperparameter, Prior, Role
 from gcstan.priors.spelling import parse_prior, priors_for
 from gcstan.specification import Predictor, Specification
@@ -23,7 +24,7 @@ def read_priors(priors: Priors | None) -> dict[str, Prior]:
     priors = {} if priors is None else priors
     if not isinstance(priors, Mapping) or not all(isinstance(key, str) for key in priors):
         raise ModelError("priors= maps labels to priors, as in {'alpha': 'PCDispersion(3)'}.")
-    return {key.strip(): parse_prior(prior) for key, prior in priors.items()}
+    return {clean_name(key): parse_prior(prior) for key, prior in priors.items()}
 
 
 def with_priors(spec: Specification, priors: Priors | None) -> Specification:

@@ -59,7 +59,8 @@ def build_specification(
 
     ids = id_columns(response, sides.values())
     source = read_table(data, text=ids)
-    terms = {name: side.terms(dot_columns(source, response, side)) for name, side in sides.items()}
+    dot = dot_columns(source, response, sides.values())
+    terms = {name: side.terms(dot) for name, side in sides.items()}
     table = model_table(source, response, sides.values(), terms.values(), ids)
     likelihood = _likelihood(chosen_family, response, table)
     rows = Rows(table, likelihood.weights, likelihood.weights * likelihood.observed)

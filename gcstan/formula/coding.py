@@ -10,7 +10,7 @@ import pandas as pd
 
 from gcstan.arrays import Floats
 from gcstan.errors import DataError, FormulaError, some
-from gcstan.formula.expression import Expression
+from gcstan.formula.expression import Expression, as_labels
 from gcstan.formula.functions import factor_options, poly_options
 from gcstan.inputs import table
 from gcstan.record import Record
@@ -36,11 +36,12 @@ class Covariate(Record):
         """Its numbers, or an indicator for every level."""
         if self.levels is None:
             return self.expression.matrix(data)
-        labels = _labels(self.expression.values(data))
-        codes = pd.Index(self.levels).get_indexer(labels)
-        if (codes < 0).any():
+        positions, labels = self.expression.factorize(data)
+        known = {level: code for code, level in enumerate(self.levels)}
+        codes = np.array([known.get(label, -1) for label in labels], dtype=int)[positions]
+        if unknown := [label for label in labels if label not in known]:
             raise DataError(
-                f"{self.expression.text} has the unknown level {some(pd.unique(labels[codes < 0]))} in "
+                f"{self.expression.text} has the unknown level {some(unknown)} in "
                 f"{table.where(data, codes < 0)}. The model's levels are {some(self.levels, 10)}."
             )
         return np.asarray(np.arange(len(self.levels))[:, None] == codes, dtype=float).T
@@ -94,7 +95,7 @@ def learn_covariate(expression: Expression, data: pd.DataFrame) -> Covariate:
     numeric = column is None or expression.function == "poly" or column.dtype.kind in "biufM"
     if numeric and expression.function != "C":
         return Covariate(expression, None)
-    levels = _natural_order(pd.unique(_labels(expression.values(data))))
+    levels = _natural_order(set(expression.factorize(data)[1]))
     if column is not None and isinstance(column.dtype, pd.CategoricalDtype):
         levels = _in_order(levels, column.cat.categories)
     if isinstance(expression.tree, ast.Call):
@@ -136,28 +137,24 @@ def _merged(pieces: list[dict[Covariate, bool]]) -> list[dict[Covariate, bool]]:
     return kept
 
 
-def _labels(values: Iterable[object]) -> np.ndarray:
-    return np.asarray(table.labels(pd.DataFrame({"level": values}), "level"))
-
-
 def _natural_order(labels: Iterable[str]) -> list[str]:
-    ordered = sorted(map(str, labels))
+    ordered = sorted(labels)
     numbers = np.asarray(pd.to_numeric(ordered, errors="coerce"), dtype=float)
     return ordered if np.isnan(numbers).any() else [ordered[i] for i in np.argsort(numbers, kind="stable")]
 
 
 def _in_order(levels: list[str], order: Iterable[object]) -> list[str]:
     present = set(levels)
-    return list(dict.fromkeys([*(str(level) for level in _labels(order) if level in present), *levels]))
+    return list(dict.fromkeys([*(level for level in as_labels(order) if level in present), *levels]))
 
 
 def _as_requested(levels: list[str], text: str, base: object, order: tuple[object, ...] | None) -> list[str]:
     if order is not None:
-        if unlisted := set(levels) - set(_labels(order)):
+        if unlisted := set(levels) - set(as_labels(order)):
             raise FormulaError(f"{text} does not list the level {some(sorted(unlisted))}.")
         levels = _in_order(levels, order)
     if base is not None:
-        if _labels([base])[0] not in levels:
+        if as_labels([base])[0] not in levels:
             raise FormulaError(f"{text} has no level {base!r}. Its levels are {some(levels, 10)}.")
         levels = _in_order(levels, [base])
     return levels

@@ -6,6 +6,7 @@ import pandas as pd
 
 from gcstan.errors import FormulaError
 from gcstan.formula.expression import Expression, refuse_missing
+from gcstan.formula.functions import NUMBERS
 from gcstan.formula.reader import Atom, Group, Offset, Response, Side, Structured, Terms
 from gcstan.inputs import table
 from gcstan.terms.registry import ID_ARGUMENTS
@@ -18,14 +19,18 @@ def id_columns(response: Response, sides: Iterable[Side]) -> set[str]:
     return {column for column, _ in uses} - others
 
 
-def dot_columns(source: pd.DataFrame, response: Response, side: Side) -> list[str]:
-    """What a dot stands for: the columns that the response, offsets and other terms leave unused."""
-    if not side.has_dot:
+def dot_columns(source: pd.DataFrame, response: Response, sides: Collection[Side]) -> list[str]:
+    """What a dot stands for: the named columns that no response, offset or structured term uses."""
+    if not any(side.has_dot for side in sides):
         return []
-    atoms = [a for a in side.atoms.values() if not isinstance(a, Expression) or a.function == "C"]
-    # A group's slopes vary around the population's, so those stay.
-    atoms = [b for a in atoms for b in (a.levels.atoms.values() if isinstance(a, Group) else [a])]
-    used = {*response.columns, *(column for column, _ in _uses(atoms))}
+    # A nameless column holds the row numbers that R or pandas wrote.
+    used = {"", *response.columns}
+    for atom in (atom for side in sides for atom in side.atoms.values()):
+        if isinstance(atom, Group):
+            # A group's slopes vary around the population's, so those stay.
+            used.update(column for column, _ in _uses(atom.levels.atoms.values()))
+        elif not isinstance(atom, Expression):
+            used.update(column for column, _ in _uses([atom]))
     if used >= set(source.columns):
         raise FormulaError("The dot stands for the table's other columns, but there are none.")
     return [column for column in source.columns if column not in used]
@@ -103,7 +108,7 @@ def _as_ids(atoms: Iterable[Atom]) -> Iterator[tuple[str, bool]]:
 
 def _present(source: pd.DataFrame, columns: Iterable[str]) -> list[str]:
     """Each once, and without ``pi`` where that means the number."""
-    return [column for column in dict.fromkeys(columns) if column != "pi" or "pi" in source]
+    return [column for column in dict.fromkeys(columns) if column not in NUMBERS or column in source]
 
 
 def _labels(source: pd.DataFrame, column: str) -> object:

@@ -35,7 +35,9 @@ def _coefficient_priors(linear: Linear) -> list[tuple[str, str]]:
     for j, (label, prior) in enumerate(zip(linear.labels, linear.priors, strict=True)):
         if isinstance(prior, Normal) and not linear.stated[j]:
             note = " at average covariates" if j in linear.intercepts and linear.centres.any() else ""
-            lines.append((label, f"Normal({round(prior.mean, 3) + 0:.3g}, {prior.sd / linear.scales[j]:.3g}){note}"))
+            lines.append(
+                (label, f"Normal({round(prior.mean, 3) + 0:.3g}, {prior.sd / linear.scales[j]:.3g}){note}")
+            )
         elif prior is not None:
             lines.append((label, repr(prior)))
     if len(lines) > _MOST_COEFFICIENTS:

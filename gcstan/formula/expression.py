@@ -1,6 +1,7 @@
 """An expression of columns, interpreted node by node from its checked syntax tree."""
 
 import ast
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gcstan.arrays import Floats, Mask
+from gcstan.arrays import Floats, Ints, Mask
 from gcstan.errors import DataError, FormulaError
 from gcstan.formula import functions
 from gcstan.formula.tokens import parse_tree, tokenize, unquote
@@ -62,38 +63,47 @@ class Expression(Record):
 
     def learn(self, data: pd.DataFrame, weights: Floats | None = None) -> "Expression":
         """Fix its state on the fitted rows, each counted as often as its frequency weight says."""
-        state = {"pi": np.array([np.pi])} if "pi" in self.columns and "pi" not in data else {}
+        state = {
+            n: np.array([v]) for n, v in functions.NUMBERS.items() if n in self.columns and n not in data
+        }
         learnt = replace(self, state=state) if state else self
         for column in learnt.columns:
-            table.require_column(data, column)
+            if column not in data:
+                table.require_column(data, column)
         # Reversed, a breadth-first walk meets inner calls before the calls that hold them.
         for node in reversed(list(ast.walk(self.tree))):
-            name = functions.function_name(node) if isinstance(node, ast.Call) else None
-            if isinstance(node, ast.Call) and name in ("center", "scale", "poly"):
+            if isinstance(node, ast.Call) and functions.function_name(node) in ("center", "scale", "poly"):
                 x = Expression(ast.unparse(node.args[0]), state).numbers(data)
                 state[ast.unparse(node)] = _learn(node, x, np.ones(len(x)) if weights is None else weights)
         return replace(self, state=state) if state else self
 
     def numbers(self, data: pd.DataFrame, *, finite: bool = True) -> Floats:
         """One number a row; dates count days from 1970. Missing and infinite values need ``finite=False``."""
-        if self.function in ("C", "poly"):
-            raise FormulaError(f"{self.text} cannot be used where one number a row is needed.")
+        self._refuse_matrix()
         return self._operand_numbers(data, finite)
 
     def values(self, data: pd.DataFrame) -> pd.Series:
         """Numbers, dates or labels, with the rows' index and none missing. ``C()`` gives labels."""
-        if self.column is None or self.function == "poly":
-            numbers = self._operand_numbers(data, True) if self.function == "C" else self.numbers(data)
-            values = pd.Series(numbers, data.index, name=self.name)
-        else:
-            table.require_column(data, self.column)
-            values = data[self.column].rename(self.name)
-            refuse_missing(data, self.column, values.isna().to_numpy())
-            if pd.api.types.is_float_dtype(values):
-                self._operand_numbers(data, True)
         if self.function == "C":
-            return pd.Series(table.labels(values.to_frame(), self.name), data.index, name=self.name)
-        return values
+            codes, labels = self.factorize(data)
+            return pd.Series(pd.array(labels, dtype="str")[codes], data.index, name=self.name)
+        self._refuse_matrix()
+        return self._operand_values(data)
+
+    def factorize(self, data: pd.DataFrame) -> tuple[Ints, list[str]]:
+        """Its distinct values as labels, and each row's position among them."""
+        codes, distinct = pd.factorize(self._operand_values(data))
+        return codes, as_labels(distinct)
+
+    def _refuse_matrix(self) -> None:
+        if self.function in ("C", "poly"):
+            raise FormulaError(f"{self.text} cannot be used where one number a row is needed.")
+
+    def _operand_values(self, data: pd.DataFrame) -> pd.Series:
+        if self.column is None or table.require_column(data, self.column).dtype.kind == "f":
+            return pd.Series(self._operand_numbers(data, True), data.index, name=self.name)
+        refuse_missing(data, self.column, data[self.column].isna().to_numpy())
+        return data[self.column].rename(self.name)
 
     def matrix(self, data: pd.DataFrame) -> Floats:
         """Rows × columns of numbers: one column, or as many as a polynomial's degree."""
@@ -117,6 +127,11 @@ class Expression(Record):
             cause = f"; in the first, {inputs}" if inputs else ""
             raise DataError(f"{self.text} is not a finite number in {table.where(data, bad)}{cause}.")
         return numbers
+
+
+def as_labels(values: Iterable[object]) -> list[str]:
+    """Values spelt as a table's labels are."""
+    return [str(label) for label in table.labels(pd.DataFrame({"level": values}), "level")]
 
 
 def refuse_missing(data: pd.DataFrame, column: str, missing: Mask) -> None:
@@ -177,11 +192,11 @@ class _Interpreter:
         raise FormulaError(f"The text {ast.unparse(node)} is no number. Put a column's name in `backticks`.")
 
     def _column(self, column: str) -> Floats:
-        table.require_column(self.data, column)
-        if self.data[column].dtype.kind == "M":
-            numbers = _days(self.data[column])
+        values = table.require_column(self.data, column)
+        if values.dtype == np.float64:
+            numbers = values.to_numpy()
         else:
-            numbers = table.numbers(self.data, column)
+            numbers = _days(values) if values.dtype.kind == "M" else table.numbers(self.data, column)
         if self.complete:
             refuse_missing(self.data, column, np.isnan(numbers))
         return numbers
@@ -204,6 +219,8 @@ class _Interpreter:
         match left, right:
             case (ast.Name(name), ast.Constant(str(text))) | (ast.Constant(str(text)), ast.Name(name)):
                 values = Expression(name).values(self.data)
+                if values.dtype.kind in "biuf":
+                    raise FormulaError(f"{name} does not hold text, so it cannot be compared with {text!r}.")
                 if isinstance(comparison, ast.Eq | ast.NotEq) and values.dtype.kind != "M":
                     return compare(table.labels(self.data, unquote(name)) == text, True).astype(float)
                 sides = [_days(table.dates(self.data, unquote(name))), _day(text)]

@@ -51,6 +51,8 @@ _R_SPELLINGS = {
     "as.factor": "C",
 }
 _MAX_DEGREE = 20
+# These names mean numbers, unless the table has a column of that name.
+NUMBERS = {"pi": np.pi, "np.pi": np.pi}
 
 
 def function_name(node: ast.expr) -> str | None:

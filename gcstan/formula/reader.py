@@ -86,8 +86,10 @@ class Side:
         """Apply the operators. ``dot`` holds the columns that a dot stands for."""
         atoms = dict(self.atoms)
         known = {atom.text: alias for alias, atom in atoms.items() if isinstance(atom, Expression)}
+        # C(g) takes the place of g.
+        recoded = {a.column for a in atoms.values() if isinstance(a, Expression) and a.function == "C"}
         dotted = []
-        for text in map(quote, dot if self.has_dot else ()):
+        for text in (quote(column) for column in dot if self.has_dot and column not in recoded):
             dotted.append(known.get(text, f"v{len(atoms)}"))
             atoms.setdefault(dotted[-1], Expression(text))
         linear, offsets, structured = [], [], []
@@ -215,7 +217,7 @@ def _check_order(pieces: list[Sequence[Token]]) -> None:
         "term" if len(piece) > 1 or piece[0].kind == "name" else _OPERATORS.get(piece[0].text, piece[0].text)
         for piece in pieces
     ]
-    wants_term = True
+    wants_term, depth = True, 0
     for piece, before, word, after in zip(pieces, ["(", *words], words, [*words[1:], ")"], strict=False):
         number = word != "term" and piece[0].kind == "number"
         if word in ("|", "||"):
@@ -234,6 +236,9 @@ def _check_order(pieces: list[Sequence[Token]]) -> None:
                 "A number is no term, apart from 1 and 0 for the intercept. Put a calculation inside I(...), "
                 "and a name that starts with a digit in `backticks`.",
             )
+        depth += (word == "(") - (word == ")")
+        if depth and (word == "0" or (before, word) == ("-", "1")):
+            raise error_at(piece, "Remove the intercept outside the brackets, as in y ~ 0 + x.")
         starts_term = number or word in ("term", ".", "(")
         if starts_term and not wants_term:
             raise error_at(piece, "A + is missing before this. Put a name with spaces in `backticks`.")

@@ -1,7 +1,6 @@
 """The words of a formula, and Python syntax trees whose names may be any column's."""
 
 import ast
-import math
 import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
@@ -20,10 +19,9 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
-_CONSTANTS = {"True": True, "TRUE": True, "False": False, "FALSE": False, "None": None, "np.pi": math.pi}
-# These keep every recursion over a tree far from Python's limit.
-_MAX_DEPTH = 30
-_MAX_EXPRESSION_TOKENS = 400
+_CONSTANTS = {"True": True, "TRUE": True, "False": False, "FALSE": False, "None": None}
+# For brackets and for syntax trees. It keeps every recursion far from Python's limit.
+_MAX_DEPTH = 100
 
 
 class Token(NamedTuple):
@@ -106,7 +104,7 @@ def quote(column: str) -> str:
 
 
 def unquote(spelling: str) -> str:
-    return spelling[1:-1].replace("``", "`") if spelling.startswith("`") else spelling
+    return spelling[1:-1].replace("``", "`").strip() if spelling.startswith("`") else spelling
 
 
 def parse_tree(tokens: Sequence[Token]) -> ast.expr:
@@ -115,8 +113,8 @@ def parse_tree(tokens: Sequence[Token]) -> ast.expr:
     Python sees only aliases, so keywords, dots and accents are all harmless; and ``ast.unparse`` gives
     text that parses to the same tree.
     """
-    if len(tokens) > _MAX_EXPRESSION_TOKENS:
-        raise error_at(tokens, "This expression is too long. Compute it as a column of the table.")
+    if len(tokens) == 1 and tokens[0].kind == "name" and tokens[0].text not in _CONSTANTS:
+        return ast.Name(quote(unquote(tokens[0].text)))
     spellings, words = {}, []
     for i, token in enumerate(tokens):
         following = tokens[i + 1].text if i + 1 < len(tokens) else ""
@@ -130,9 +128,13 @@ def parse_tree(tokens: Sequence[Token]) -> ast.expr:
             words.append("**" if token.text == "^" else token.text)
     try:
         tree = ast.parse(" ".join(words), mode="eval").body
-    except (SyntaxError, ValueError):
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise error_at(tokens, "This is not a valid expression.") from None
-    for node in ast.walk(tree):
+    pending: list[tuple[ast.AST, int]] = [(tree, 0)]
+    for node, depth in pending:
+        pending.extend((child, depth + 1) for child in ast.iter_child_nodes(node))
+        if depth > _MAX_DEPTH:
+            raise error_at(tokens, "This expression is too long. Compute it as a column of the table.")
         if isinstance(node, ast.Name):
             node.id = spellings.get(node.id, node.id)
         elif isinstance(node, ast.Call) and len({k.arg for k in node.keywords}) < len(node.keywords):
