@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from gcstan.model import Model, fit
     from gcstan.results.compare import compare
     from gcstan.results.fit import Fit, load
+    from gcstan.studies.scenario import Scenario
+    from gcstan.studies.study import Study
+    from gcstan.studies.studyfile import read_study
 
 __version__ = "0.1.0"
 __all__ = [
@@ -20,12 +23,15 @@ __all__ = [
     "GcstanWarning",
     "Graph",
     "Model",
+    "Scenario",
+    "Study",
     "compare",
     "fit",
     "gammacount",
     "load",
     "priors",
     "read_graph",
+    "read_study",
     "read_table",
 ]
 
@@ -36,11 +42,14 @@ _HOMES = {
     "GcstanWarning": "errors",
     "Graph": "inputs.graph",
     "Model": "model",
+    "Scenario": "studies.scenario",
+    "Study": "studies.study",
     "compare": "results.compare",
     "fit": "model",
     "gammacount": "families.distribution",
     "load": "results.fit",
     "read_graph": "inputs.graph",
+    "read_study": "studies.studyfile",
     "read_table": "inputs.table",
 }
 

@@ -44,9 +44,9 @@ class Timing:
     dic: float = np.nan
 
 
-def smooth_case(rows, recorded=None):
+def smooth_case(rows, recorded=None, seed=None):
     """Under-dispersed counts (α = 2) around a sine, with a second-order random walk on 30 bins."""
-    rng = np.random.default_rng(rows)
+    rng = np.random.default_rng(rows if seed is None else seed)
     x = rng.uniform(-3, 3, rows)
     y = gammacount.rvs(2, np.exp(1 + np.sin(x)), random_state=rng)
     data = pd.DataFrame({"y": y, "x": x, "bin": np.floor((x + 3) * 5).astype(int) + 1})

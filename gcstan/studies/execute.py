@@ -168,7 +168,7 @@ def _on_cluster[Task](function: bytes, tasks: list[Task], cluster: Any) -> Gener
                 raise GcstanError(f"Cannot reach a Dask scheduler at {cluster}: {error}") from error
         # Sent once. Unlike scattered data, a task's result is made again when its worker dies.
         shared = client.submit(bytes, function, pure=False)
-        cleanup.callback(lambda: client.cancel([shared, *running]))
+        cleanup.callback(lambda: client.status == "running" and client.cancel([shared, *running]))
         finishing = distributed.as_completed(loop=client.loop)
 
         def submit(count: int) -> None:

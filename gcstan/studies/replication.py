@@ -1,0 +1,111 @@
+"""The work of one task: simulate a data set, fit it under some priors, and score each fit."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gcstan import engines
+from gcstan.engines.draws import Draws, Settings
+from gcstan.engines.laplace import Posteriors, hyperpriors
+from gcstan.errors import FitError, GcstanWarning, ModelError, some
+from gcstan.formula.build import with_priors
+from gcstan.priors.base import Prior
+from gcstan.results.fit import Fit
+from gcstan.results.sensitivity import _coefficient_priors
+from gcstan.specification import Specification
+from gcstan.studies.execute import Failure
+from gcstan.studies.scenario import Scenario, Scorer
+
+type Measure = Callable[[Fit, pd.DataFrame], Mapping[str, Any]]
+type Row = dict[str, Any]
+
+# The table's own columns, beside one for each label whose prior varies.
+RESERVED = ("scenario", "replication", "problems", "failure")
+
+
+class Task(NamedTuple):
+    scenario: str
+    replication: int
+    # Positions among the study's combinations of priors.
+    priors: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Replicator:
+    """Everything that a worker needs. Calling it with a task gives one row for each of the task's priors."""
+
+    scenarios: Mapping[str, Scenario]
+    combinations: Sequence[Mapping[str, Prior]]
+    method: str
+    settings: Settings
+    measure: Measure | None
+
+    def simulate(self, name: str, replication: int) -> pd.DataFrame:
+        # The scenario is no part of the seed, so that two models with one simulator meet the same data.
+        data = self.scenarios[name].simulate(np.random.default_rng([self.settings.seed, replication, 0]))
+        if not isinstance(data, pd.DataFrame):
+            raise ModelError(f"simulate must return a DataFrame, not a {type(data).__name__}.")
+        return data
+
+    def __call__(self, task: Task) -> list[Row]:
+        with warnings.catch_warnings():
+            # The table has a column for these.
+            warnings.simplefilter("ignore", GcstanWarning)
+            scenario, data = self.scenarios[task.scenario], self.simulate(task.scenario, task.replication)
+            spec = scenario.specification(data)
+            specs = [with_priors(spec, self.combinations[position]) for position in task.priors]
+            seed = np.random.default_rng([self.settings.seed, task.replication, 1]).integers(2**31)
+            score = Scorer(spec, data, scenario.truth)
+            rows = {
+                position: self._row(specs[position], draw, score, data)
+                for position, draw in self._samplers(specs, replace(self.settings, seed=int(seed)))
+            }
+            return [rows[position] for position in range(len(specs))]
+
+    def _samplers(
+        self, specs: list[Specification], settings: Settings
+    ) -> Iterator[tuple[int, Callable[[], Draws]]]:
+        """Laplace fits that differ only in their hyperparameters' priors share their integration points."""
+        groups: dict[str, list[int]] = {}
+        for position, spec in enumerate(specs):
+            groups.setdefault(_coefficient_priors(spec), []).append(position)
+        for positions in groups.values():
+            shared = None
+            if self.method == "laplace" and len(positions) > 1:
+                # One bad prior must not fail the others, so after a failure each is tried alone.
+                with suppress(FitError, ModelError):
+                    targets = [hyperpriors(specs[position]) for position in positions]
+                    shared = Posteriors(specs[positions[0]], targets, settings)
+            for target, position in enumerate(positions):
+                alone = partial(engines.run, specs[position], self.method, settings)
+                # Only a measure of the user's can ask for the PIT.
+                pit = self.measure is not None
+                yield position, alone if shared is None else partial(shared.draws, target, pit=pit)
+
+    def _row(self, spec: Specification, draw: Callable[[], Draws], score: Scorer, data: pd.DataFrame) -> Row:
+        try:
+            fit = Fit(spec, draw())
+            row = score(fit) | (dict(self.measure(fit, data.copy())) if self.measure else {})
+            if taken := [name for name in row if name in RESERVED or str(name).startswith("prior(")]:
+                raise ModelError(f"The table needs the name {some(taken)} for a column of its own.")
+            row = {str(name): _plain(name, value) for name, value in row.items()}
+            return row | {"problems": "" if fit.trustworthy else fit.verdicts.convergence, "failure": ""}
+        except Exception as error:
+            return failed_row(Failure.of(error))
+
+
+def failed_row(failure: Failure) -> Row:
+    return {"problems": "", "failure": str(failure)}
+
+
+def _plain(name: str, value: Any) -> Any:
+    plain = value.item() if isinstance(value, np.generic | np.ndarray) and value.ndim == 0 else value
+    if plain is not None and not isinstance(plain, str | int | float):
+        raise ModelError(f"The measure {name!r} must be one number or text, not a {type(value).__name__}.")
+    return plain
