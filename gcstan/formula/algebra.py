@@ -20,10 +20,10 @@ def expand(skeleton: str, dot: Sequence[str]) -> list[tuple[str, ...]]:
     return sorted(dict.fromkeys(terms), key=len)
 
 
-class _BoundedResolver(DefaultOperatorResolver):
+class _BoundedResolver(DefaultOperatorResolver):  # type: ignore[misc]
     @property
     def operators(self) -> list[Any]:
-        operators = super().operators
+        operators: list[Any] = super().operators
         for operator in operators:
             if operator.symbol in ("*", "/", "in", ":", "**", "^"):
                 operator._to_terms = partial(_bounded, operator.symbol, operator._to_terms)

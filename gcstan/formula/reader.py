@@ -180,6 +180,8 @@ def _response(tokens: Sequence[Token]) -> Response:
 
 
 def _side(tokens: Sequence[Token]) -> Side:
+    if bars := find(tokens, "|", "||"):
+        raise error_at([tokens[bars[0]]], "A group term needs its own brackets, as in y ~ x + (1|g).")
     pieces = list(_pieces(tokens))
     _check_order(pieces)
     words, atoms, places = [], {}, {}
@@ -220,8 +222,6 @@ def _check_order(pieces: list[Sequence[Token]]) -> None:
     wants_term, depth = True, 0
     for piece, before, word, after in zip(pieces, ["(", *words], words, [*words[1:], ")"], strict=False):
         number = word != "term" and piece[0].kind == "number"
-        if word in ("|", "||"):
-            raise error_at(piece, "A group term needs its own brackets, as in y ~ x + (1|g).")
         if not (number or word in ("term", ".", "(", ")") or word in _OPERATORS):
             raise error_at(piece, "This cannot stand between terms. Put a calculation inside I(...).")
         if word == "^" and before not in (")", "."):

@@ -2,7 +2,7 @@
 
 import math
 
-from numpy import log1p
+import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
@@ -59,13 +59,15 @@ class StudentT(CoefficientPrior):
     def logpdf(self, value: ArrayLike) -> Floats:
         standard = (as_floats(value) - self.mean) / self.scale
         constant = special.betaln(0.5, self.df / 2) + math.log(self.scale * math.sqrt(self.df))
-        return as_floats(-(self.df + 1) / 2 * log1p(standard**2 / self.df) - constant)
+        return as_floats(-(self.df + 1) / 2 * np.log1p(standard**2 / self.df) - constant)
 
     def cdf(self, value: ArrayLike) -> Floats:
         return as_floats(special.stdtr(self.df, (as_floats(value) - self.mean) / self.scale))
 
     def ppf(self, probability: ArrayLike) -> Floats:
-        return as_floats(self.mean + self.scale * special.stdtrit(self.df, probability))
+        # SciPy gives +inf at probability 0.
+        standard = np.copysign(special.stdtrit(self.df, probability), as_floats(probability) - 0.5)
+        return as_floats(self.mean + self.scale * standard)
 
     def gaussian(self) -> tuple[float, float]:
         """The normal with the same central 68% interval, which exists even where the variance does not."""

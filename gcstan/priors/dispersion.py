@@ -12,7 +12,7 @@ from gcstan.arrays import Floats
 from gcstan.errors import ModelError
 from gcstan.priors.parametric import Positive, as_floats, checked_number
 
-# Taylor coefficients in α − 1 of 2[(α − 1)ψ(α) − log Γ(α)] / (α − 1)², highest power first.
+# Taylor coefficients in α − 1 of `_quotient`, highest power first.
 _SERIES = [float(2 * (-1) ** k * special.zeta(k) * (1 - 1 / k)) for k in range(8, 1, -1)]
 _SERIES_RADIUS = 0.01
 # How wide, in log α, the smoothed density rounds off the kink.
@@ -70,15 +70,15 @@ class PCDispersion(Positive):
         return np.array([self.rate, self._tilt, self._gap, self._least_distance])
 
     def smoothed_logpdf(self, value: ArrayLike) -> Floats:
+        """With d rounded at its minimum, and with the |d′| of ratio 1, which has no zero."""
         alpha = as_floats(value)
         with np.errstate(all="ignore"):
             distance, slope = self._distance(alpha)
             if self.ratio != 1:
-                # This makes the slope constant wherever d² is quadratic, which fills the zero level.
-                slope = np.sqrt(slope**2 + self._curvature * (self._least_distance / distance) ** 2)
+                slope = special.zeta(2, alpha) / np.sqrt(_quotient(alpha))
             rounded = np.sqrt(distance**2 + self._curvature * (_ROUNDING * self.centre) ** 2)
             smoothed = self._log_density(rounded, slope)
-        return np.where((alpha <= 0) | (alpha == math.inf), -math.inf, smoothed)[()]
+        return as_floats(np.where((alpha <= 0) | (alpha == math.inf), -math.inf, smoothed))
 
     @cached_property
     def _tilt(self) -> float:
@@ -101,12 +101,7 @@ class PCDispersion(Positive):
 
     def _distance(self, alpha: Floats) -> tuple[Floats, Floats]:
         """d and |d′|."""
-        shift, trigamma = alpha - 1, special.zeta(2, alpha)
-        series = shift * 0
-        for coefficient in _SERIES:
-            series = series * shift + coefficient
-        direct = 2 * (special.digamma(alpha) - special.gammaln(alpha) / shift) / shift
-        quotient = np.where(abs(shift) < _SERIES_RADIUS, series, direct)[()]
+        shift, trigamma, quotient = alpha - 1, special.zeta(2, alpha), _quotient(alpha)
         if self.ratio == 1:
             root = np.sqrt(quotient)
             return abs(shift) * root, trigamma / root
@@ -177,10 +172,20 @@ class Gamma(Positive):
         return np.asarray(special.gammaincinv(self.shape, probability) / self.rate)
 
 
-def _solve(rising: Callable[[Floats], ArrayLike], target: Floats) -> Floats:
+def _quotient(alpha: Floats) -> Floats:
+    """d² / (α − 1)² at ratio 1. The direct form is 0/0 at α = 1."""
+    shift = alpha - 1
+    series = shift * 0
+    for coefficient in _SERIES:
+        series = series * shift + coefficient
+    direct = 2 * (special.digamma(alpha) - special.gammaln(alpha) / shift) / shift
+    return as_floats(np.where(abs(shift) < _SERIES_RADIUS, series, direct))
+
+
+def _solve(rising: Callable[[Floats], Floats], target: Floats) -> Floats:
     """The positive numbers at which a rising function meets its targets, by bisection of their logarithm."""
     logarithm, step = np.zeros_like(target), 128.0
     while step > 1e-15:
-        logarithm = logarithm + np.where(np.less(rising(np.exp(logarithm)), target), step, -step)
+        logarithm = logarithm + np.where(rising(np.exp(logarithm)) < target, step, -step)
         step /= 2
     return np.exp(logarithm)

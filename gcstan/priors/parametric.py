@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import fields
-from numbers import Integral, Real
 from typing import ClassVar
 
 import numpy as np
@@ -19,7 +18,7 @@ class Parametric(Density):
     signed: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
-        for field in fields(self):  # type: ignore[arg-type]
+        for field in fields(self):
             number = checked_number(
                 getattr(self, field.name), f"{type(self).__name__}'s {field.name}", field.name in self.signed
             )
@@ -27,7 +26,7 @@ class Parametric(Density):
 
     @property
     def stan_constants(self) -> Floats:
-        return np.array([getattr(self, field.name) for field in fields(self)], dtype=float)  # type: ignore[arg-type]
+        return np.array([getattr(self, field.name) for field in fields(self)], dtype=float)
 
 
 class Positive(Parametric):
@@ -41,18 +40,18 @@ class Positive(Parametric):
         value, (low, high) = as_floats(value), self.support
         with np.errstate(all="ignore"):
             outside = (value < low) | (value > high) | (value == 0) | (value == math.inf)
-            return np.where(outside, -math.inf, self._logpdf(value))[()]
+            return as_floats(np.where(outside, -math.inf, self._logpdf(value)))
 
     def cdf(self, value: ArrayLike) -> Floats:
         value, (low, high) = as_floats(value), self.support
         with np.errstate(all="ignore"):
-            return np.where(value <= low, 0.0, np.where(value >= high, 1.0, self._cdf(value)))[()]
+            return as_floats(np.where(value <= low, 0.0, np.where(value >= high, 1.0, self._cdf(value))))
 
     def ppf(self, probability: ArrayLike) -> Floats:
         probability, (low, high) = as_floats(probability), self.support
         with np.errstate(all="ignore"):
             inside = np.where((probability > 0) & (probability < 1), self._ppf(probability), np.nan)
-        return np.where(probability == 0, low, np.where(probability == 1, high, inside))[()]
+        return as_floats(np.where(probability == 0, low, np.where(probability == 1, high, inside)))
 
     def _logpdf(self, value: Floats) -> ArrayLike:
         raise NotImplementedError
@@ -66,13 +65,15 @@ class Positive(Parametric):
 
 def as_floats(value: ArrayLike) -> Floats:
     """An array, or for one number a NumPy scalar, whose arithmetic is several times faster."""
-    return np.asarray(value, dtype=float)[()]
+    floats: Floats = np.asarray(value, dtype=float)[()]
+    return floats
 
 
 def checked_number(value: object, what: str, signed: bool = False) -> float:
     """A plain Python number, so that the prior prints as text that spells it."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not -1e300 < value < 1e300:  # type: ignore[operator]
-        raise ModelError(f"{what} must be a finite number, not {value!r}.")
-    if not signed and value <= 0:
-        raise ModelError(f"{what} must be positive, not {value}.")
-    return int(value) if isinstance(value, Integral) else float(value)
+    number = value.item() if isinstance(value, np.generic) else value
+    if isinstance(number, bool) or not isinstance(number, int | float) or not abs(number) < 1e300:
+        raise ModelError(f"{what} must be a finite number, not {number!r}.")
+    if not signed and number <= 0:
+        raise ModelError(f"{what} must be positive, not {number}.")
+    return number
