@@ -20,9 +20,10 @@ def pollution_effect(pollution):
     return 0.4 * np.tanh((pollution - 28) / 5)
 
 
-def spatial_effect(centres):
-    """The true spatial field: a hot spot in the north-east on a slope from west to east."""
+def spatial_effect(centres, rng):
+    """The true spatial field: a hot spot in the north-east, a slope from west to east, and local roughness."""
     field = 0.55 * np.exp(-((centres - [0.45, 0.3]) ** 2).sum(axis=1) / 0.15) + 0.12 * centres[:, 0]
+    field += rng.normal(0, 0.09, len(centres))
     return field - field.mean()
 
 
@@ -62,7 +63,7 @@ def main(folder):
     centres, outlines, neighbours = draw_island(rng)
     expected = rng.lognormal(np.log(12), 0.4, DISTRICTS).round(2)
     pollution = rng.uniform(5, 50, DISTRICTS).round(1)
-    cases = draw_counts(expected * np.exp(pollution_effect(pollution) + spatial_effect(centres)), rng)
+    cases = draw_counts(expected * np.exp(pollution_effect(pollution) + spatial_effect(centres, rng)), rng)
 
     table = ["region,cases,expected,pollution"]
     table += [",".join(map(str, row)) for row in zip(neighbours, cases, expected, pollution, strict=True)]
