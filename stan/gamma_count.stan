@@ -4,6 +4,7 @@
 // Rows come in runs that share a count and a dispersion. A run is {count, position in alpha, rows}.
 // The work is done in plain arithmetic, with derivatives by formula. Each result returns as its
 // tangent plane, which gives automatic differentiation the right value and gradient at little cost.
+// Arguments are always plain variables: when Stan inlines a call, it repeats their expressions.
 
 /**
  * The value of x in whole numbers, which carry no gradient: x = words[1] / 2^21 + words[2] / 2^51,
@@ -11,9 +12,9 @@
  */
 array[,] int value_in_words(vector x, real stiffness) {
   int n = rows(x);
-  real largest = max(abs(x));
   int top = 2097152;
-  while (top < 536870912 && largest >= top / 2097152.0) top *= 2;
+  for (i in 1:n)
+    while (top < 536870912 && (x[i] >= top / 2097152.0 || x[i] < -top / 2097152.0)) top *= 2;
   array[n] int high = rep_array(-top, n);
   array[n] int low = rep_array(0, n);
   int bit = top;
@@ -51,7 +52,7 @@ real contour_step(real a, real mu, int nodes) {
 matrix contour_integral(real a, real width, real mu, int nodes, vector log_r) {
   real h = contour_step(a, mu, nodes);
   // At each node z = 1 + iu: z^2 - 1, and four numerators, in the form that the rows need.
-  matrix[10, nodes] node;
+  matrix[11, nodes] node;
   real flux_a = 0;
   real flux_b = 0;
   for (k in 1:nodes) {
@@ -72,6 +73,7 @@ matrix contour_integral(real a, real width, real mu, int nodes, vector log_r) {
     node[8, k] = get_imag(e_log);
     node[9, k] = get_real(f_log);
     node[10, k] = get_imag(f_log);
+    node[11, k] = -4 * u * u;
     flux_a += get_real(e);
     flux_b += get_real(f);
   }
@@ -85,7 +87,7 @@ matrix contour_integral(real a, real width, real mu, int nodes, vector log_r) {
     for (k in 1:nodes) {
       // 1 / (z^2 - r) = -(p + iq)
       real gap = t + node[1, k];
-      real inverse = 1 / (gap * gap - (-node[2, k] * node[2, k]));
+      real inverse = 1 / (gap * gap - node[11, k]);
       real p = gap * inverse;
       real q = node[2, k] * inverse;
       sum_e -= node[3, k] * p - node[4, k] * q;
@@ -139,7 +141,9 @@ matrix gamma_count_mass(real y, real alpha, vector eta) {
   real mu = a + alpha / 2 + 3;
   matrix[3, rows(eta)] result;
   if (square(alpha) < 3.2 * mu) {
-    matrix[4, rows(eta)] integral = contour_integral(a, alpha, mu, a < 4 ? 10 : 8, eta + log(alpha / mu));
+    int nodes = a < 4 ? 10 : 8;
+    vector[rows(eta)] log_r = eta + log(alpha / mu);
+    matrix[4, rows(eta)] integral = contour_integral(a, alpha, mu, nodes, log_r);
     for (i in 1:rows(eta)) {
       result[1, i] = integral[1, i] + log(integral[2, i]);
       result[2, i] = integral[3, i] / integral[2, i];
@@ -151,7 +155,7 @@ matrix gamma_count_mass(real y, real alpha, vector eta) {
     if (y > 0) result = gamma_count_tail(y, alpha, eta);
     for (i in 1:rows(eta)) {
       real odds = y > 0 ? result[1, i] : positive_infinity();
-      real shared = 1 / expm1(odds - beyond[1, i]);
+      real shared = odds > beyond[1, i] ? 1 / expm1(odds - beyond[1, i]) : 0;
       result[1, i] = log_inv_logit(odds) + log1m_inv_logit(beyond[1, i]) - log1p(shared);
       for (j in 2:3)
         result[j, i] = (y > 0 ? (inv_logit(-odds) + shared) * result[j, i] : 0)
@@ -162,59 +166,68 @@ matrix gamma_count_mass(real y, real alpha, vector eta) {
 }
 
 /**
- * For each row, the intercept and the slopes in eta and log alpha of the tangent plane to
- * log P(Y = count), or if `tails` to the log odds of Y >= count.
+ * For each of n rows, the intercept and the slopes in eta and log alpha of the tangent plane to
+ * log P(Y = count), or if `tails` to the log odds of Y >= count. Stan does not inline an overloaded
+ * function, so this one, whose arguments are all whole numbers, runs without tracking gradients.
  *
- * @param at The rows' eta, then log alpha.
+ * @param words The rows' eta, then log alpha.
  */
-matrix gamma_count_planes(array[,] int runs, int n, int tails, vector at) {
-  matrix[n, 3] planes;
+matrix gamma_count_tangent(array[,] int runs, array[,] int words, int n, int tails) {
+  vector[size(words[1])] at;
+  for (i in 1:rows(at)) at[i] = (words[1, i] + words[2, i] / 1073741824.0) / 2097152.0;
+  matrix[3, n] planes;
   int done = 0;
   for (run in runs) {
     real log_alpha = at[n + run[2]];
+    real alpha = exp(log_alpha);
     vector[run[3]] eta = segment(at, done + 1, run[3]);
     matrix[3, run[3]] found;
-    if (tails) found = gamma_count_tail(run[1], exp(log_alpha), eta);
-    else found = gamma_count_mass(run[1], exp(log_alpha), eta);
+    if (tails) found = gamma_count_tail(run[1], alpha, eta);
+    else found = gamma_count_mass(run[1], alpha, eta);
     for (i in 1:run[3]) {
-      planes[done + i, 1] = found[1, i] - found[2, i] * eta[i] - found[3, i] * log_alpha;
-      planes[done + i, 2] = found[2, i];
-      planes[done + i, 3] = found[3, i];
+      planes[1, done + i] = found[1, i] - found[2, i] * eta[i] - found[3, i] * log_alpha;
+      planes[2, done + i] = found[2, i];
+      planes[3, done + i] = found[3, i];
     }
     done += run[3];
   }
   return planes;
 }
 
-/** The same from words. Stan never inlines an overloaded function, so no gradient is tracked within. */
-matrix gamma_count_planes(array[,] int runs, int n, int tails, array[,] int words) {
-  return gamma_count_planes(runs, n, tails, (to_vector(words[1]) + to_vector(words[2]) / 2^30) / 2^21);
-}
-
-/** log P(Y = count) for each row, or if `tails` the log odds of Y >= count. */
-vector gamma_count_rows(array[,] int runs, vector eta, vector alpha, int tails) {
-  int n = rows(eta);
-  array[n] int position;
+/** One plane for the weighted sum of log P(Y = count): its slopes in eta and log alpha, then its intercept. */
+vector gamma_count_tangent(array[,] int runs, array[,] int words, data vector weight) {
+  int n = rows(weight);
+  matrix[3, n] planes = gamma_count_tangent(runs, words, n, 0);
+  int last = size(words[1]) + 1;
+  vector[last] plane = zeros_vector(last);
   int done = 0;
-  int largest = 0;
   for (run in runs) {
-    for (i in 1:run[3]) position[done + i] = run[2];
+    for (i in done + 1:done + run[3]) {
+      plane[i] = weight[i] * planes[2, i];
+      plane[n + run[2]] += weight[i] * planes[3, i];
+      plane[last] += weight[i] * planes[1, i];
+    }
     done += run[3];
-    largest = max(largest, run[1]);
   }
-  vector[rows(alpha)] log_alpha = log(alpha);
-  // The slope in eta changes at about the rate alpha * count.
-  array[2, n + rows(alpha)] int words = value_in_words(append_row(eta, log_alpha), max(alpha) * (largest + 1.0));
-  matrix[n, 3] planes = gamma_count_planes(runs, n, tails, words);
-  return planes[:, 1] + planes[:, 2] .* eta + planes[:, 3] .* log_alpha[position];
+  return plane;
 }
 
-/** The weighted sum of log P(Y = count) over rows. */
+/** About how fast the slope in eta can change near its zero. */
+real gamma_count_stiffness(array[,] int runs, vector alpha) {
+  int largest = 0;
+  for (run in runs) largest = max(largest, run[1]);
+  return max(alpha) * (largest + 1.0);
+}
+
+/** The weighted sum of log P(Y = count) over the rows. */
 real gamma_count_lpmf(array[,] int runs, vector eta, vector alpha, data vector weight) {
-  return dot_product(weight, gamma_count_rows(runs, eta, alpha, 0));
+  vector[rows(eta) + rows(alpha)] x = append_row(eta, log(alpha));
+  real stiffness = gamma_count_stiffness(runs, alpha);
+  array[2, rows(x)] int words = value_in_words(x, stiffness);
+  return dot_product(gamma_count_tangent(runs, words, weight), append_row(x, 1.0));
 }
 
-/** For each row, the log odds of Y >= count, count >= 1. They hold both tails to full relative accuracy. */
-vector gamma_count_log_odds(array[,] int runs, vector eta, vector alpha) {
-  return gamma_count_rows(runs, eta, alpha, 1);
+real gamma_count_lpmf(array[,] int runs, vector eta, real alpha, data vector weight) {
+  vector[1] alphas = rep_vector(alpha, 1);
+  return gamma_count_lpmf(runs | eta, alphas, weight);
 }

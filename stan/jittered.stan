@@ -16,10 +16,16 @@ vector jittered_log_odds(array[,] int runs, vector eta, vector sigma) {
     for (i in done + 1:done + run[3]) {
       real z = (eta[i] - log(run[1])) / sigma[run[2]];
       int side = z < 0 ? -1 : 1;
-      real log_tail = log_normal_tail(side * z);
+      real distance = side * z;
+      real log_tail = log_normal_tail(distance);
       odds[i] = side * (log1m_exp(log_tail) - log_tail);
     }
     done += run[3];
   }
   return odds;
+}
+
+vector jittered_log_odds(array[,] int runs, vector eta, real sigma) {
+  vector[1] sigmas = rep_vector(sigma, 1);
+  return jittered_log_odds(runs, eta, sigmas);
 }

@@ -19,3 +19,8 @@ real negative_binomial_lpmf(array[,] int runs, vector eta, vector shape, data ve
   }
   return total;
 }
+
+real negative_binomial_lpmf(array[,] int runs, vector eta, real shape, data vector weight) {
+  vector[1] shapes = rep_vector(shape, 1);
+  return negative_binomial_lpmf(runs | eta, shapes, weight);
+}

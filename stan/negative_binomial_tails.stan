@@ -35,17 +35,23 @@ vector negative_binomial_log_odds(array[,] int runs, vector eta, vector shape) {
     for (i in done + 1:done + run[3]) {
       real logit_p = eta[i] - log_r;
       real log_q = log1m_inv_logit(logit_p);
+      real log_p = log_inv_logit(logit_p);
       if (k == 1 && logit_p > -600) {
         odds[i] = log1m_exp(r * log_q) - r * log_q;
       } else if (logit_p < log((k + 1) / (r + 1))) {
-        real log_above = log_beta_tail(k, r, log_inv_logit(logit_p), log_q);
+        real log_above = log_beta_tail(k, r, log_p, log_q);
         odds[i] = log_above - log1m_exp(log_above);
       } else {
-        real log_below = log_beta_tail(r, k, log_q, log_inv_logit(logit_p));
+        real log_below = log_beta_tail(r, k, log_q, log_p);
         odds[i] = log1m_exp(log_below) - log_below;
       }
     }
     done += run[3];
   }
   return odds;
+}
+
+vector negative_binomial_log_odds(array[,] int runs, vector eta, real shape) {
+  vector[1] shapes = rep_vector(shape, 1);
+  return negative_binomial_log_odds(runs, eta, shapes);
 }

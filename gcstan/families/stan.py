@@ -15,8 +15,8 @@ from gcstan.stancode import StanPart
 
 # By family: its name in Stan, the files that hold its pmf, and those that hold its tails.
 _SOURCES: dict[str, tuple[str, tuple[str, ...], tuple[str, ...]]] = {
-    "gammacount": ("gamma_count", ("gamma_count",), ("gamma_count",)),
-    "poisson": ("poisson", (), ("gamma_count",)),
+    "gammacount": ("gamma_count", ("gamma_count",), ("gamma_count", "gamma_count_tails")),
+    "poisson": ("poisson", (), ("gamma_count", "gamma_count_tails")),
     "negbinomial": ("negative_binomial", ("negative_binomial",), ("negative_binomial_tails",)),
     "jittered": ("jittered", (), ("jittered",)),
 }
@@ -50,7 +50,6 @@ def stan_likelihood(likelihood: Likelihood, dispersion_pattern: Ints | None) -> 
     shape = {
         "base": name,
         "zeros": family.zeros,
-        "varying": dispersion_pattern is not None,
         "points": has_points,
         "ranges": has_ranges,
     }
