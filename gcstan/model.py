@@ -100,7 +100,7 @@ class Model:
     def _program(self) -> "Program":
         from gcstan.engines.nuts.program import Program
 
-        return Program.for_model(self.specification)
+        return Program(self.specification)
 
     def __repr__(self) -> str:
         return describe(self.specification)

@@ -1,0 +1,164 @@
+"""Bases in which a group's prior and the data's curvature are both diagonal, or nearly so."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from scipy import linalg, sparse
+
+from gcstan.arrays import Floats, Ints, Sparse
+from gcstan.engines.nuts.groups import SMALL, Group, free_space, regular, run_blocks, within_runs
+from gcstan.linalg import Cholesky
+
+_LARGEST_DENSE = 1500
+# Above this uncertainty in a log weight, a sparse factor made at the mode fits too poorly in the tails.
+_WIDEST_SPARSE = 0.6
+_PROBES = 64
+# What one more stage of a triangular solve costs in Stan, counted in stored entries.
+_STAGE_COST = 600
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """A map V from directions to a group's coefficients, which meets its constraints.
+
+    The directions fill the end of a vector as long as the group, the square ``factors`` act on that vector
+    in turn, and it then holds coefficient i at ``slots[i]``. V′ · ``metric`` · V is the identity.
+    """
+
+    size: int
+    factors: tuple[Sparse | Floats, ...]
+    slots: Ints
+    metric: Sparse
+    # The size of the diagonal blocks that are kept of V′AV.
+    width: int = 1
+
+    def times(self, directions: Floats) -> Floats:
+        work = np.concatenate([np.zeros((len(self.slots) - self.size, *directions.shape[1:])), directions])
+        for factor in self.factors:
+            work = factor @ work
+        return work[self.slots]
+
+    def transposed_times(self, rows: Floats) -> Floats:
+        work = rows[np.argsort(self.slots)]
+        for factor in reversed(self.factors):
+            work = factor.T @ work
+        return work[len(self.slots) - self.size :]
+
+    def coordinates(self, coefficients: Floats) -> Floats:
+        return self.transposed_times(self.metric @ coefficients)
+
+    def blocks(self, matrix: Sparse) -> Floats:
+        """The diagonal blocks of V′AV."""
+        if not self.factors:
+            return run_blocks(matrix, self.width)
+        probes, images = self._probes
+        if self.width > 1:
+            return np.asarray(images.T @ (matrix @ images))[None]
+        if probes is None:
+            return np.asarray(np.einsum("ij,ij->j", images, matrix @ images))[:, None, None]
+        # Hutchinson's estimate. Its error is a small share of the off-diagonal part, which is dropped anyway.
+        return np.asarray(np.mean(probes * self.transposed_times(matrix @ images), axis=1))[:, None, None]
+
+    @cached_property
+    def _probes(self) -> tuple[Floats | None, Floats]:
+        if isinstance(self.factors[0], np.ndarray):
+            return None, self.factors[0][:, len(self.slots) - self.size :]
+        probes = np.random.default_rng(0).choice([-1.0, 1.0], (self.size, _PROBES))
+        return probes, self.times(probes)
+
+
+def make_basis(group: Group, curvature: Sparse, weights: Floats, uncertainty: float) -> Basis:
+    """``uncertainty`` is the posterior standard deviation of the log of the group's weight."""
+    size, constrained = group.size, group.constraints.shape[0] > 0
+    prior = group.prior(weights)
+    precision = curvature + prior
+    natural, identity = np.arange(size), sparse.eye_array(size, format="csr")
+    if not constrained and (group.joint or within_runs(precision, 1)):
+        return Basis(size, (), natural, identity, group.joint or 1)
+    if group.joint:
+        return Basis(group.joint, (_padded(free_space(group)),), natural, identity, group.joint)
+    sparse_is_poor = precision.nnz > size**2 / 10 or uncertainty > _WIDEST_SPARSE
+    if size <= SMALL or (size <= _LARGEST_DENSE and sparse_is_poor):
+        space = free_space(group)
+        vectors = linalg.eigh(space.T @ (prior @ space), space.T @ (precision @ space))[1]
+        return Basis(space.shape[1], (_padded(space @ vectors),), natural, precision)
+    return _sparse_basis(group, regular(precision))
+
+
+def _padded(columns: Floats) -> Floats:
+    return np.pad(columns, ((0, 0), (len(columns) - columns.shape[1], 0)))
+
+
+def _sparse_basis(group: Group, precision: Sparse) -> Basis:
+    """The inverse of the sparse Cholesky factor, in stages, after a rotation away from the constraints."""
+    root, order, heights = Cholesky(precision).root()
+    # Ancestors in the elimination tree come first, so that the root is lower triangular.
+    downwards = np.argsort(-heights, kind="stable")
+    triangle = sparse.csr_array(root[downwards][:, downwards])
+    triangle.sort_indices()
+    stages = tuple(_stage(triangle, *span) for span in pairwise(_stage_limits(triangle, heights[downwards])))
+    whole = Basis(group.size, stages, np.argsort(order[downwards]), precision)
+    count = group.constraints.shape[0]
+    if not count:
+        return whole
+    rotation = _complement(whole.transposed_times(group.constraints.T.toarray()))
+    return Basis(group.size - count, rotation + stages, whole.slots, precision)
+
+
+def _stage_limits(triangle: Sparse, heights: Ints) -> list[int]:
+    """Join levels of the tree into one stage for as long as that fills in fewer entries than it saves."""
+    counts = np.diff(triangle.indptr)
+    rows = np.arange(len(counts))
+    parents = np.where(counts > 1, triangle.indices[triangle.indptr[1:] - 2], -1)
+    filled = counts.copy()
+    limits, waste = [0], 0
+    for level in np.split(rows, np.flatnonzero(np.diff(heights)) + 1):
+        joined = np.where(parents[level] >= limits[-1], filled[parents[level]] + 1, counts[level])
+        waste += int((joined - counts[level]).sum())
+        if waste > _STAGE_COST + level[0]:
+            limits.append(int(level[0]))
+            waste = 0
+        else:
+            filled[level] = joined
+    return [*limits, len(counts)]
+
+
+def _stage(triangle: Sparse, start: int, stop: int) -> Sparse:
+    """The matrix that solves for rows start..stop, given the solution before them, and keeps all else."""
+    identity = sparse.eye_array(triangle.shape[0], format="csr")
+    own = triangle[start:stop, start:stop]
+    right = sparse.hstack([-triangle[start:stop, :start], identity[start:stop, start:]], format="csr")
+    if stop - start <= 2 * SMALL:
+        inverse = sparse.csr_array(linalg.solve_triangular(own.toarray(), np.eye(stop - start), lower=True))
+    else:
+        # A wide stage is shallow, so substitution ends after a few rounds.
+        inverse = diagonal = sparse.diags_array(1 / own.diagonal(), format="csr")
+        below = -diagonal @ sparse.tril(own, -1, format="csr")
+        term = below @ diagonal
+        while term.nnz:
+            inverse, term = inverse + term, below @ term
+    return sparse.vstack([identity[:start], inverse @ right, identity[stop:]], format="csr")
+
+
+def _complement(normals: Floats) -> tuple[Sparse, Sparse]:
+    """Two sparse factors that map onto the orthogonal complement of the columns, moving as little as can be.
+
+    With orthonormal columns [U₁; U₂] and U₁ positive definite, that is [−U₂′; I − U₂(I + U₁)⁻¹U₂′].
+    """
+    size, count = normals.shape
+    basis = np.linalg.qr(normals)[0]
+    pivots = linalg.qr(basis.T, mode="r", pivoting=True)[1][:count]
+    others = np.setdiff1d(np.arange(size), pivots)
+    basis = basis @ linalg.polar(basis[pivots], side="left")[0].T
+    spread = np.empty((size, count))
+    spread[pivots] = np.eye(count)
+    spread[others] = np.linalg.solve(np.eye(count) + basis[pivots], basis[others].T).T
+    # Constraints on separate components of a map do not meet, but for rounding.
+    gather, spread = (sparse.csr_array(np.where(abs(a) > 1e-14, a, 0)) for a in (basis[others].T, spread))
+    identity = sparse.eye_array(size, format="csr")
+    return (
+        sparse.vstack([gather @ identity[count:], identity[count:]], format="csr"),
+        sparse.hstack([-spread, identity[:, others]], format="csr"),
+    )

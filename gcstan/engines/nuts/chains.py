@@ -1,0 +1,153 @@
+"""Run a compiled program's chains as processes, and read what they write.
+
+cmdstanpy's own runner cannot be used here: it does not stop its chains when interrupted, and it reads every
+column, half of which are the whitened coordinates that nobody needs.
+"""
+
+import json
+import re
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gcstan.arrays import Floats
+from gcstan.errors import FitError
+
+_REPORT_EVERY = 25
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """One chain to run. With no warm-up, it keeps the step size and metric that it is given."""
+
+    seed: int
+    initial: Mapping[str, Any]
+    warmup: int
+    draws: int
+    acceptance: float = 0.8
+    step_size: float = 0.5
+    # The diagonal of the inverse metric, which warm-up adapts; None for the unit metric, which it does not.
+    metric: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Draws × elements of each variable asked for, and the state from which the chain can go on."""
+
+    draws: dict[str, Floats]
+    last: dict[str, Floats]
+    metric: Floats | None
+
+
+def run_chains(
+    executable: Path,
+    data: Mapping[str, Any],
+    jobs: Sequence[Job],
+    variables: Sequence[str],
+    cores: int,
+    advance: Callable[[int], object],
+) -> list[Chain]:
+    """``advance`` is told of finished iterations. An interruption leaves no process and no file behind."""
+    processes: list[subprocess.Popen[str]] = []
+    lock, stopped = threading.Lock(), threading.Event()
+
+    def run(number: int) -> Chain:
+        job, stem = jobs[number], Path(folder, f"chain{number}")
+        command = [str(executable), *_arguments(job, stem, Path(folder, "data.json"))]
+        with lock:
+            if stopped.is_set():
+                raise FitError("Sampling was stopped.")
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                encoding="utf-8",
+                errors="replace",
+            )
+            processes.append(process)
+        with process:
+            messages = _follow(process, advance)
+        if process.returncode:
+            said = " ".join(list(dict.fromkeys(messages[-8:])))
+            raise FitError(f"Stan stopped with status {process.returncode}. Its last words: {said}")
+        return _read(stem.with_suffix(".csv"), job, variables)
+
+    with tempfile.TemporaryDirectory(prefix="gcstan-") as folder, ThreadPoolExecutor(cores) as pool:
+        _write_json(Path(folder, "data.json"), data)
+        try:
+            return list(pool.map(run, range(len(jobs))))
+        finally:
+            with lock:
+                stopped.set()
+                for process in processes:
+                    process.kill()
+
+
+def _arguments(job: Job, stem: Path, data: Path) -> list[str]:
+    initial, metric = stem.with_suffix(".init.json"), stem.with_suffix(".metric.json")
+    _write_json(initial, job.initial)
+    geometry = ["metric=unit_e"]
+    if job.metric is not None:
+        _write_json(metric, {"inv_metric": job.metric})
+        geometry = ["metric=diag_e", f"metric_file={metric}"]
+    return [
+        *("sample", f"num_warmup={job.warmup}", f"num_samples={job.draws}"),
+        *("adapt", f"engaged={int(job.warmup > 0)}", f"delta={job.acceptance}"),
+        *("algorithm=hmc", *geometry, f"stepsize={job.step_size}"),
+        *("data", f"file={data}", f"init={initial}", "random", f"seed={job.seed}"),
+        *("output", f"file={stem.with_suffix('.csv')}", f"refresh={_REPORT_EVERY}", "sig_figs=10"),
+    ]
+
+
+def _write_json(path: Path, values: Mapping[str, Any]) -> None:
+    path.write_text(json.dumps(values, default=lambda array: array.tolist()), encoding="utf-8")
+
+
+def _follow(process: subprocess.Popen[str], advance: Callable[[int], object]) -> list[str]:
+    done, messages = 0, []
+    for line in process.stdout or ():
+        if iteration := re.match(r"Iteration: *(\d+)", line):
+            advance(int(iteration[1]) - done)
+            done = int(iteration[1])
+        elif line.strip():
+            messages.append(line.strip())
+    return messages
+
+
+def _read(path: Path, job: Job, variables: Sequence[str]) -> Chain:
+    metric, last = job.metric, ""
+
+    def rows() -> Any:
+        nonlocal metric, last
+        for line in stream:
+            if line.startswith("# Diagonal elements"):
+                metric = np.array(next(stream).lstrip("#").split(","), dtype=float)
+            elif not line.startswith("#"):
+                last = line
+                yield line
+
+    with path.open(encoding="utf-8", errors="replace") as stream:
+        lines = rows()
+        names = np.array([column.partition(".")[0] for column in next(lines).strip().split(",")])
+        wanted = np.flatnonzero(np.isin(names, variables))
+        table = np.loadtxt(lines, delimiter=",", usecols=wanted.tolist(), ndmin=2)
+    if len(table) != job.draws:
+        raise FitError(f"Stan wrote {len(table)} of {job.draws} draws. Is the disk of {path.parent} full?")
+    path.unlink()
+    final = np.array(last.split(","), dtype=float)
+    return Chain(
+        {name: table[:, names[wanted] == name] for name in variables},
+        {
+            name: final[names == name].reshape(np.shape(value), order="F")
+            for name, value in job.initial.items()
+        },
+        metric,
+    )

@@ -1,0 +1,41 @@
+"""Matrices and ragged lists in the form that the Stan programs read."""
+
+from collections.abc import Iterable, Sized
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gcstan.arrays import Floats, Ints, Sparse
+
+# What a stored entry of a sparse product costs in Stan, in entries of a dense one.
+_SPARSE_COST = 3
+
+
+def cost(matrix: Sparse) -> int:
+    return int(min(matrix.shape[0] * matrix.shape[1], _SPARSE_COST * matrix.nnz))
+
+
+def encode(matrix: Sparse) -> tuple[Floats, Ints, Ints]:
+    """Compressed rows; or, where that is dearer, the entries by column with no indices."""
+    matrix = sparse.csr_array(matrix)
+    if cost(matrix) == matrix.shape[0] * matrix.shape[1]:
+        return matrix.toarray().ravel(order="F"), np.empty(0, dtype=int), np.empty(0, dtype=int)
+    matrix = matrix.sorted_indices()
+    return matrix.data.astype(float), matrix.indices + 1, matrix.indptr + 1
+
+
+def matrix_data(name: str, matrix: Sparse) -> dict[str, Any]:
+    """The data that the ``matrix`` macro declares."""
+    values, columns, rows = encode(matrix)
+    return {
+        f"{name}_sizes": [len(values), len(columns), len(rows)],
+        f"{name}_values": values,
+        f"{name}_columns": columns,
+        f"{name}_rows": rows,
+    }
+
+
+def starts(parts: Iterable[Sized]) -> Ints:
+    """Where each part begins when they are laid end to end, counting from 1, and where a next one would."""
+    return np.cumsum([1, *(len(part) for part in parts)])
