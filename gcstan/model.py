@@ -78,11 +78,11 @@ class Model:
             cores: The most chains to run at once; by default, one for each core.
         """
         settings = Settings(
-            seed=secrets.randbits(31) if seed is None else _whole_number("seed", seed, 0),
-            chains=None if chains is None else _whole_number("chains", chains, 1),
-            draws=None if draws is None else _whole_number("draws", draws, 1),
-            warmup=None if warmup is None else _whole_number("warmup", warmup, 0),
-            cores=None if cores is None else _whole_number("cores", cores, 1),
+            seed=secrets.randbits(31) if seed is None else whole_number("seed", seed, 0),
+            chains=None if chains is None else whole_number("chains", chains, 1),
+            draws=None if draws is None else whole_number("draws", draws, 1),
+            warmup=None if warmup is None else whole_number("warmup", warmup, 0),
+            cores=None if cores is None else whole_number("cores", cores, 1),
             progress=progress,
         )
         return Fit(self.specification, engines.run(self.specification, method, settings))
@@ -125,7 +125,7 @@ def fit(
     return model.fit(**options)
 
 
-def _whole_number(name: str, value: object, least: int) -> int:
+def whole_number(name: str, value: object, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ModelError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)

@@ -17,7 +17,7 @@ from gcstan.engines.draws import Settings
 from gcstan.errors import DataError, FormulaError, GcstanWarning, ModelError, some
 from gcstan.formula.assignment import read_priors
 from gcstan.formula.build import with_priors
-from gcstan.model import _whole_number
+from gcstan.model import whole_number
 from gcstan.priors.base import Prior
 from gcstan.priors.spelling import parse_prior
 from gcstan.studies.execute import Failure, run_tasks
@@ -61,7 +61,7 @@ class Study:
             raise ModelError(f"Unknown method {self.method!r}. The methods are {', '.join(engines.METHODS)}.")
         if self.measure is not None and not callable(self.measure):
             raise ModelError("measure must be a function that takes a fit and its data, and returns a dict.")
-        _whole_number("replications", self.replications, 1)
+        whole_number("replications", self.replications, 1)
         # Built now, so that a mistake in a setting or a prior shows at once.
         _ = self._replicator
 
@@ -128,12 +128,12 @@ class Study:
             for label, choices in self.priors.items()
         }
         lengths = {
-            name: _whole_number(name, value, least)
+            name: whole_number(name, value, least)
             for name, least in (("chains", 1), ("draws", 1), ("warmup", 0))
             if (value := getattr(self, name)) is not None
         }
         # The workers already fill the cores.
-        settings = Settings(seed=_whole_number("seed", self.seed, 0), cores=1, progress=False, **lengths)
+        settings = Settings(seed=whole_number("seed", self.seed, 0), cores=1, progress=False, **lengths)
         combinations = [dict(zip(grid, chosen, strict=True)) for chosen in product(*grid.values())]
         return Replicator(dict(self.scenarios), combinations, self.method, settings, self.measure)
 

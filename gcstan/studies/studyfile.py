@@ -16,7 +16,7 @@ from gcstan.formula.reader import Side, Structured, read_formula, read_predictor
 from gcstan.formula.tokens import suggestion
 from gcstan.inputs.graph import Graph, read_graph
 from gcstan.inputs.table import read_table
-from gcstan.model import _whole_number
+from gcstan.model import whole_number
 from gcstan.studies.scenario import Scenario, Truth, check_truth
 from gcstan.studies.simulation import DISTRIBUTIONS, Covariate, Simulation
 from gcstan.studies.study import Study
@@ -121,7 +121,7 @@ def _table(settings: Mapping[str, Any], folder: Path, ids: set[str]) -> pd.DataF
         raise ModelError("It needs either 'rows', a number, or 'data', a file of covariates.")
     if "data" in settings:
         return read_table(folder / settings["data"], text=ids)
-    if _whole_number("rows", settings["rows"], 1) > MOST_ROWS:
+    if whole_number("rows", settings["rows"], 1) > MOST_ROWS:
         raise ModelError(f"rows can be at most {MOST_ROWS:,}.")
     return pd.DataFrame(index=pd.RangeIndex(settings["rows"]))
 
