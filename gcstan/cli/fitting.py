@@ -82,11 +82,11 @@ def fit(arguments: Namespace) -> int:
     if arguments.out is not None:
         check_output(arguments.out, [arguments.data, *(path for _, path in arguments.graph)])
     model = _model(arguments)
-    if not arguments.quiet:
-        note(f"{model}\n")
     settings = {name: getattr(arguments, name) for name in ("seed", "chains", "draws", "warmup", "cores")}
     result = model.fit(arguments.method, progress=not arguments.quiet, **settings)
     saved = arguments.out is None or _save(result, arguments.out)
+    if not arguments.quiet:
+        note(f"{model}\n")
     print_summary(result, arguments.format)
     return 0 if saved else 1
 

@@ -5,9 +5,8 @@ import io
 import re
 import warnings
 import zipfile
-from collections import Counter
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -79,31 +78,27 @@ def _tidy(cells: Cells, path: Path) -> Cells:
     return replace(cells, grid=grid[filled], fields=cells.fields[filled])
 
 
-def _sample(text: str, separator: str, *, padded: bool = True) -> list[list[str]]:
-    lines = io.StringIO(text[:1_000_000])
-    rows = csv.reader(lines, delimiter=separator, skipinitialspace=padded)
-    return list(islice((row for row in rows if "".join(row).strip()), 100))
+def _widths(text: str, separator: str) -> list[int]:
+    """The number of fields in each of the first records that are not blank."""
+    rows = csv.reader(io.StringIO(text[:1_000_000]), delimiter=separator, skipinitialspace=True)
+    return list(islice((len(row) for row in rows if "".join(row).strip()), 100))
 
 
-def _usual_width(rows: list[list[str]]) -> tuple[float, int]:
-    """The share of rows that have the commonest width, and that width."""
-    widths = Counter(map(len, rows))
-    return max(((count / len(rows), width) for width, count in widths.items()), default=(0, 1))
+def _longest_run(widths: list[int]) -> tuple[int, int]:
+    """The length and width of the longest stretch of records with equally many fields, two or more."""
+    return max(((len(list(run)), width) for width, run in groupby(widths) if width > 1), default=(0, 1))
 
 
 def _separator(text: str) -> str:
-    def regularity(separator: str) -> float:
-        rows = _sample(text, separator)
-        split = [row for row in rows if len(row) > 1]
-        return _usual_width(split)[0] * len(split) / len(rows) if len(split) > 1 or rows == split != [] else 0
-
-    best = max(SEPARATORS, key=regularity)
-    if regularity(best) >= 0.5:
+    widths = {separator: _widths(text, separator) for separator in SEPARATORS}
+    best = max(SEPARATORS, key=lambda separator: _longest_run(widths[separator])[0])
+    if sum(width > 1 for width in widths[best]) * 2 > len(widths[best]):
         return best
     # Spaces separate only where they split the first line too: one column of names has spaces as well.
-    if regularity(" ") >= 0.5 and len(_sample(text, " ")[0]) > 1:
+    spaced = _widths(re.sub(r"(?m) +$", "", text[:1_000_000]), " ")
+    if _longest_run(spaced)[0] * 2 >= len(spaced) > 0 and spaced[0] > 1:
         return " "
-    return best if regularity(best) else ","
+    return best if _longest_run(widths[best])[0] else ","
 
 
 def _delimited(text: str, path: Path) -> Cells:
@@ -115,15 +110,16 @@ def _delimited(text: str, path: Path) -> Cells:
         text = re.sub(r"(?m)^ | $", "", re.sub(r"[ \t]+", " ", text))
     elif f'{separator} "' in text and not _opens_quotes_directly(text, separator):
         text = re.sub(rf'({re.escape(separator)}) +"', r'\1"', text)
-    sample = _sample(text, separator)
-    width = _usual_width([row for row in sample if len(row) > 1])[1]
+    width = _longest_run(_widths(text, separator))[1]
     check_shape(path, 0, width)
 
     grid, ragged = _parse(text, separator, width)
     fields = pd.Series(width, grid.index)
     if ragged:
-        check_shape(path, 0, max(map(len, ragged.values())))
-        others = pd.DataFrame(list(ragged.values()), index=list(ragged), dtype="str")
+        widest = max(1, *map(len, ragged.values()))
+        check_shape(path, 0, widest)
+        padded = [row + [""] * (widest - len(row)) for row in ragged.values()]
+        others = pd.DataFrame(padded, index=list(ragged), dtype="str")
         grid = pd.concat([grid, others]).sort_index().fillna("").astype("str")
         fields = pd.concat([fields, pd.Series([len(row) for row in ragged.values()], others.index)])
     fields = fields.sort_index()

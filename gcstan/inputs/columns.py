@@ -130,7 +130,7 @@ def _spell_labels(values: pd.Series, column: str) -> NDArray[np.str_]:
     if max(map(len, names), default=0) > MAX_LABEL:
         raise DataError(f"Column {column!r} holds a label of more than {MAX_LABEL} characters.")
     # A missing value has the code -1.
-    return np.array([*names, ""], dtype=str)[codes]
+    return np.asarray(np.array([*names, ""], dtype=str)[codes])
 
 
 def _look_like_codes(present: pd.Series, values: pd.Series, from_file: bool) -> bool:

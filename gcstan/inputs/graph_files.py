@@ -27,7 +27,7 @@ def file_links(path: Path, ids: Iterable[object] | None, encoding: str | None) -
         return frame_links(read_parquet(content, path), ids)
     if content.startswith(WORKBOOK_SIGNATURES):
         return _grid_links(read_cells(content, path).grid, path, ids)
-    text = re.sub(r"(?m)^[ \t]*(#(?!N/A).*|```\w*)$", "", decode(content, path, encoding))
+    text = re.sub(r"(?m)^[ \t]*(#.*|```\w*)$|[ \t]#( .*)?$", "", decode(content, path, encoding))
     first = next((line.split() for line in text.split("\n") if line.strip()), None)
     if first is None:
         raise DataError(f"{path.name} is empty.")
@@ -52,7 +52,7 @@ def _listed_links(text: str, path: Path, *, inla: bool) -> Links:
 
     INLA's format and GAL differ only in where the lines break, and neither gives the breaks a meaning.
     """
-    lines = [line.split() for line in re.sub(r"(?m)\s#.*$", lambda note: note[0][0], text).split("\n")]
+    lines = [line.split() for line in text.split("\n")]
     words = [word for line in lines for word in line]
     line_of = [number for number, line in enumerate(lines, 1) for _ in line]
 

@@ -53,7 +53,7 @@ def from_lists(
     codes, named = pd.factorize(
         pd.Series([x for near in neighbours for x in near], dtype=object), use_na_sentinel=False
     )
-    names = spell_ids([*nodes, *named])[len(ids) :]
+    names = spell_ids(named)
     targets = pd.Index(ids, dtype=object).get_indexer(names)[codes]
     if (unknown := np.flatnonzero(targets < 0)).size:
         raise DataError(

@@ -16,6 +16,7 @@ import pandas as pd
 import pyarrow as pa
 
 from gcstan.arrays import Floats, Mask
+from gcstan.errors import DataError
 
 DASHES = ("-", "--", "–", "—")
 # What programs write for a missing value. Among labels, these may also be codes.
@@ -47,7 +48,7 @@ _ORDERED_FORMATS = {"dmy": ("%d-%m-%Y", "%d-%m-%y"), "mdy": ("%m-%d-%Y", "%m-%d-
 
 def spell(value: object) -> str:
     """One value as text, the same whichever type it was stored in."""
-    if isinstance(value, float | np.floating) and value.is_integer():
+    if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
@@ -65,7 +66,9 @@ def spell_ids(values: Iterable[object]) -> list[str]:
     plain = [str(int(Decimal(text))) if floated.fullmatch(text) else text for text in written]
     # Among decimal codes, 250 and 250.0 are two things.
     if any("." in text for text in plain) and len(set(plain)) < len(set(written)):
-        return written
+        first = dict(zip(plain, written, strict=True))
+        one, other = next((a, first[b]) for a, b in zip(written, plain, strict=True) if a != first[b])
+        raise DataError(f"The ids {one!r} and {other!r} are the same number. Put a letter before such codes.")
     return plain
 
 
@@ -123,7 +126,9 @@ def date_readings(text: pd.Series) -> dict[str, pd.Series]:
     """The column with the day first and with the month first; NaT where a cell is no such date."""
     codes, distinct = pd.factorize(text)
     parts = pd.Series(distinct).str.extract(rf"(?s)^(.*?)(?:[T ]({_CLOCK}))?$")
-    days = parts[0].str.replace(r"[/, ]+", "-", regex=True)
+    # 24-01-31 may start with the year or end with it.
+    days = parts[0].mask(parts[0].str.fullmatch(r"[0-9]{2}-[0-9]{2}-[0-9]{2}"))
+    days = days.str.replace(r"[/, ]+", "-", regex=True)
     clocks = parts[1].fillna("0:00")
     # Midnights stay on their own dates, whatever the time zone; other times are compared in UTC.
     if clocks.str.fullmatch(r"0?0:00(?::00(?:\.0+)?)?(?: ?[-+ZU].*)?").all():
@@ -135,5 +140,7 @@ def date_readings(text: pd.Series) -> dict[str, pd.Series]:
         found = pd.Series(pd.NaT, days.index, dtype="datetime64[us]")
         for form in (*_CLEAR_FORMATS, *formats):
             found = found.fillna(pd.to_datetime(days[found.isna()], format=form, errors="coerce"))
+        # A year written as 50 to 68 would land in this century, where nobody has data yet.
+        found = found.mask((found.dt.year >= 2050) & ~days.str.contains("[0-9]{4}"))
         readings[order] = pd.Series((found + times).to_numpy()[codes], text.index, name=text.name)
     return readings

@@ -1,0 +1,341 @@
+"""Tables as people save them give the clean table, or a message that names the cause."""
+
+import csv
+import datetime
+import gzip
+import io
+import warnings
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gcstan.errors import DataError, GcstanWarning
+from gcstan.inputs import cells, files
+from gcstan.inputs.table import TableFile, dates, labels, numbers, read_table, typed
+
+CLEAN = """region,town name,cases,expected,day
+01001,München,3,1234.5,2024-01-02
+01002,"Köln, Stadt",0,2.25,2024-02-13
+01003,Bonn,,0.125,2024-03-01
+10000,Ulm,12,-4.5,2024-03-25
+"""
+ROWS = list(csv.reader(io.StringIO(CLEAN)))
+
+
+def joined(rows=ROWS, separator=",", **options):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, lineterminator="\n", **options).writerows(rows)
+    return text.getvalue()
+
+
+def with_column(place, values, **options):
+    rows = [[*row[:place], value, *row[place + 1 :]] for row, value in zip(ROWS[1:], values, strict=True)]
+    return joined([ROWS[0], *rows], **options)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def save_and_read(content, name="table.csv", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(tmp_path / name, **options)
+
+    return save_and_read
+
+
+def assert_clean(data):
+    assert list(data.index) == [0, 1, 2, 3]
+    assert labels(data, "region").tolist() == ["01001", "01002", "01003", "10000"]
+    assert typed(data, "town name").tolist() == ["München", "Köln, Stadt", "Bonn", "Ulm"]
+    np.testing.assert_array_equal(typed(data, "cases"), [3, 0, np.nan, 12])
+    np.testing.assert_array_equal(numbers(data, "expected"), [1234.5, 2.25, 0.125, -4.5])
+    assert typed(data, "day").tolist() == [pd.Timestamp(row[4]) for row in ROWS[1:]]
+
+
+SAME = {
+    "clean": CLEAN,
+    "semicolons": joined(separator=";"),
+    "tabs": joined(separator="\t"),
+    "bars": joined(separator="|"),
+    "spaces": joined(separator=" ", quoting=csv.QUOTE_ALL),
+    "all quoted": joined(quoting=csv.QUOTE_ALL),
+    "space after separator": joined(quoting=csv.QUOTE_ALL).replace('","', '", "'),
+    "spaces round names": CLEAN.replace("cases,", " cases\xa0,"),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "excel unicode text": joined(separator="\t").encode("utf-16"),
+    "decomposed accents": CLEAN.replace("ü", "u\u0308"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "no final newline": CLEAN.rstrip(),
+    "blank rows": "\n" + CLEAN.replace("\n", "\n\n  \n,,,,\n"),
+    "title": "Cases by town, 2024\n\n" + CLEAN,
+    "padded title": "Cases;;;;\nYear;2024;;;\n;;;;\n" + joined(separator=";"),
+    "group names": "Place,,Values,,\n" + CLEAN,
+    "sep line": "sep=;\n" + joined(separator=";"),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "trailing separator in rows": CLEAN.replace("\n", ",\n").replace("day,", "day"),
+    "row numbers": joined([["", *ROWS[0]], *([n, *row] for n, row in enumerate(ROWS[1:], 1))]),
+    "write.table": joined([ROWS[0], *([n, *row] for n, row in enumerate(ROWS[1:], 1))], "\t"),
+    "decimal commas": with_column(3, ["1234,5", "2,25", ",125", "-4,5"], separator=";"),
+    "commas in titles too": "Cases, 2024\nBy town, all ages\nSimulated, sorry\n"
+    + with_column(3, ["1234,5", "2,25", "0,125", "-4,5"], separator=";"),
+    "quoted decimal commas": with_column(3, ["1234,5", "2,25", "0,125", "-4,5"]),
+    "thousands points": with_column(3, ["1.234,5", "2,25", "0,125", "−4,5"], separator=";"),
+    "thousands spaces": with_column(3, ["1\u202f234,5", "2,25", "0,125", "-4,5"], separator=";"),
+    "thousands commas": with_column(3, ["1,234.5", "+2.25", "1.25E-1", "-4.5"]),
+    "counts with points": with_column(2, ["3.0", "0.0", "NaN", "1.2e1"]),
+    **{f"missing as {word}": with_column(2, [3, 0, word, 12]) for word in ("NA", "n/a", ".", "#N/A", "NULL")},
+    "day first": with_column(4, ["02/01/2024", "13/02/2024", "01/03/2024", "25/03/2024"]),
+    "month first": with_column(4, ["1/2/24", "2/13/24", "3/1/24", "3/25/24"]),
+    "other dates": with_column(4, ["02.01.2024", "13 Feb 2024", "March 1, 2024", "2024/03/25 00:00"]),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", SAME)
+def test_saved_differently_reads_the_same(read, name):
+    assert_clean(read(SAME[name], text=["region"]))
+
+
+def test_other_containers(read, tmp_path):
+    assert_clean(read(gzip.compress(CLEAN.encode()), "table.csv.gz"))
+    frame = read(CLEAN)
+    assert_clean(read(frame.set_index("region").to_parquet(), "table.parquet"))
+    assert_clean(read_table(frame.to_dict("list")))
+    assert_clean(read_table(frame.rename(columns={"cases": " cases "})))
+
+
+def workbook(**sheets):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(content)
+    return content.getvalue()
+
+
+def test_workbooks(read):
+    stored = [
+        [r, t, int(c) if c else None, float(e), datetime.date.fromisoformat(d)] for r, t, c, e, d in ROWS[1:]
+    ]
+    rows = [["Cases"], [], ROWS[0], *stored]
+    assert_clean(read(workbook(data=rows), "table.xlsx"))
+    both = workbook(notes=[["Read me"]], data=rows)
+    with pytest.warns(GcstanWarning, match="'data' was read"):
+        assert_clean(read(both, "table.xlsx"))
+    with pytest.raises(DataError, match=r"no sheet 'Data'. It has 'notes', 'data'"):
+        read(both, "table.xlsx", sheet="Data")
+    mixed = read(workbook(data=[["stored", "typed", "grouped"], [1.234, "2,5", "1.200"]]), "table.xlsx")
+    assert mixed.iloc[0].tolist() == [1.234, 2.5, 1200]
+    with pytest.raises(DataError, match=r"'x' in row 3 of table\.xlsx"):
+        numbers(read(workbook(data=[["y"], [1], ["x"]]), "table.xlsx"), "y")
+
+
+@pytest.mark.parametrize(
+    ("ending", "message"),
+    [
+        ("Total,,15,1232.375,\n", "totals on line 6"),
+        ("\nSource: simulated\nProvisional\n", "note that starts on line 7"),
+    ],
+)
+def test_what_is_left_out_is_announced(read, ending, message):
+    with pytest.warns(GcstanWarning, match=message):
+        assert_clean(read(CLEAN + ending))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("\n,,\n", "is empty"),
+        ("a,b\n", "header but no rows"),
+        ("1,2\n3,4\n", "no header"),
+        ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "Line 3 .* 2 fields where the header has 3"),
+        ("a,b,c\n1,2,3\n4,5,6\n7", "Line 4 .* 1 field where"),
+        ("a,b\n1,2\n3,4,5\n6,7\n", "Line 3 .* 3 fields .* Quote"),
+        ("x,y\n1,5,2\n7,5,3\n", "Line 2 .* 3 fields"),
+        ('a,b\n1,"x\n2,y\n3,z\n', "quote on line 2"),
+        ('a,b\n1,x\n2,y\n3,"z\n4,w\n', "quote on line 4"),
+        ("a,b\nx,1\ny,2\nTotal,9\n", "row of totals"),
+        (b"PK\x03\x04broken", "as a workbook"),
+        (b"PAR1\x15broken", "as Parquet"),
+        (bytes(range(256)) * 4, "not a text file"),
+    ],
+)
+def test_broken_files_are_refused(read, content, message):
+    with pytest.raises(DataError, match=message):
+        read(content)
+
+
+def test_paths_and_limits(read, tmp_path, monkeypatch):
+    for path, message in (
+        (tmp_path / "absent.csv", "No such file"),
+        (tmp_path, "directory"),
+        (3, "not a int"),
+    ):
+        with pytest.raises(DataError, match=message):
+            read_table(path)
+    monkeypatch.setattr(cells, "MAX_ROWS", 3)
+    with pytest.raises(DataError, match="limit of 3 rows"):
+        read(CLEAN)
+    monkeypatch.setattr(files, "MAX_BYTES", 1000)
+    with pytest.raises(DataError, match="the limit"):
+        read(gzip.compress(b"1\n" * 1000), "table.csv.gz")
+
+
+def test_a_named_encoding(read):
+    content = "town,y\nŁódź,1\n".encode("cp1250")
+    assert read(content, encoding="cp1250")["town"][0] == "Łódź"
+    with pytest.raises(DataError, match=r"as utf-8.*--encoding"):
+        read(content, encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("content", "point", "comma"),
+    [
+        ('y,x\n1,7\n2,"1,234"\n', 1234, 1.234),
+        ("y;x\n1;7\n2;1.234\n", 1.234, 1234),
+        ("y;x\n1;7\n2;1,234\n", 1234, 1.234),
+    ],
+)
+def test_ambiguous_numbers_wait_until_they_are_used(read, tmp_path, content, point, comma):
+    data = read(content)
+    assert numbers(data, "y").tolist() == [1, 2]
+    with pytest.raises(DataError, match=r"'1[.,]234' in line 3 of table\.csv.*--decimal"):
+        typed(data, "x")
+    assert numbers(read(content, decimal="."), "x")[1] == point
+    assert numbers(read_table(TableFile(tmp_path / "table.csv", decimal=",")), "x")[1] == comma
+
+
+def test_other_columns_settle_the_decimal_mark(read):
+    assert read("x;z\n1,234;0,5\n")["x"][0] == 1.234
+    assert read("x;z\n1.234;0,5\n")["x"][0] == 1234
+    assert read("x;z\n1.234;0.5\n")["x"][0] == 1.234
+    assert read('x,codes\n1.234,"1,2"\n')["x"][0] == 1.234
+
+
+def test_ambiguous_dates(read):
+    content = "y,day\n1,01/01/2024\n2,01/02/2024\n"
+    with pytest.raises(DataError, match=r"'01/02/2024' in line 3 .*--dates"):
+        typed(read(content), "day")
+    assert dates(read(content, dates="dmy"), "day")[1] == pd.Timestamp("2024-02-01")
+    assert dates(read(content, dates="mdy"), "day")[1] == pd.Timestamp("2024-01-02")
+    with pytest.raises(DataError, match=r"'31/02/2024' in line 4 .* where a date belongs"):
+        typed(read(content + "3,31/02/2024\n"), "day")
+
+
+@pytest.mark.parametrize("day", ["24-01-31", "31/01/68"])
+def test_short_years_are_not_guessed(day):
+    with pytest.raises(DataError, match="Write dates like"):
+        typed(pd.DataFrame({"day": [day]}), "day")
+
+
+def test_time_zones_keep_days_and_hours_evenly_spaced():
+    for step in ("D", "h"):
+        times = pd.date_range("2024-03-30", periods=40, freq=step, tz="Europe/Berlin")
+        assert dates(pd.DataFrame({"t": times}), "t").diff().nunique() == 1
+
+
+@pytest.mark.parametrize("stray", ["about 3", "<5", "12%", "#DIV/0!", "1,5"])
+def test_a_stray_word_never_makes_a_factor(read, stray):
+    content = 'Title\n\nnote,x\n"two\nlines",1.5\n\na,2.5\n' + f'b,"{stray}"\nc,4.5\n'
+    with pytest.raises(DataError, match=r"in line 8 of table\.csv.*C\(x\)"):
+        typed(read(content), "x")
+    with pytest.raises(DataError, match="in row 'c'"):
+        typed(pd.DataFrame({"x": [1.5, 2.5, stray]}, index=list("abc")), "x")
+
+
+def test_na_stays_a_label(read):
+    codes = read("region,y\nNA,1\nEU,2\nAS,NA\n")
+    assert typed(codes, "region").tolist() == labels(codes, "region").tolist() == ["NA", "EU", "AS"]
+    words = read("sex,y\nmale,1\nNA,2\nNone,3\n")
+    with pytest.raises(DataError, match=r"'NA' in line 3 .* missing value.*C\(sex\)"):
+        typed(words, "sex")
+    with pytest.warns(GcstanWarning, match="kept as a label"):
+        assert labels(words, "sex").tolist() == ["male", "NA", "None"]
+
+
+def test_doubtful_readings_are_announced(read):
+    data = read("y,month\n1,01\n-,02\n")
+    with pytest.warns(GcstanWarning, match="If it means 0"):
+        np.testing.assert_array_equal(numbers(data, "y"), [1, np.nan])
+    with pytest.warns(GcstanWarning, match=r"C\(month\)"):
+        assert typed(data, "month").tolist() == [1, 2]
+
+
+def test_labels_do_not_depend_on_the_stored_type():
+    for values in ([1, 100000], [1.0, 1e5], ["1", " 100000 "], ["1.0", "1e+05"], pd.Categorical([1, 100000])):
+        assert labels(pd.DataFrame({"id": values}), "id").tolist() == ["1", "100000"]
+    with pytest.raises(DataError, match="the same number"):
+        labels(pd.DataFrame({"id": ["250", "250.0", "250.1"]}), "id")
+    codes = ["250", "250.10", "250.1", "01", "1e5", "12345678901234567890"]
+    assert labels(pd.DataFrame({"id": codes}), "id").tolist() == codes
+    with pytest.raises(DataError, match=r"missing in row 1.*keep_default_na"):
+        labels(pd.DataFrame({"id": ["a", None]}), "id")
+
+
+def test_types_of_a_data_frame():
+    order = pd.Categorical(["low", "high"], ["low", "high"])
+    frame = pd.DataFrame({"n": pd.array([1, None]), "b": ["TRUE", "false"], "c": order, "s": ["a", None]})
+    np.testing.assert_array_equal(typed(frame, "n"), [1, np.nan])
+    assert typed(frame, "b").tolist() == [True, False]
+    assert list(typed(frame, "c").cat.categories) == ["low", "high"]
+    assert typed(frame, "s").isna().tolist() == [False, True]
+
+
+def test_column_names(read):
+    data = read("Cases,x,x\n1,2,3\n")
+    with pytest.raises(DataError, match=r"no column 'cases'. Did you mean 'Cases'"):
+        numbers(data, "cases")
+    with pytest.raises(DataError, match="2 columns named 'x'"):
+        numbers(data, "x")
+
+
+def test_public_data_sets_read_as_pandas_reads_them(shared):
+    for path in (shared / "data").glob("*/*.csv"):
+        data = read_table(path)
+        for name, column in pd.read_csv(path).select_dtypes("number").items():
+            np.testing.assert_allclose(numbers(data, name), column, rtol=1e-13)
+
+
+WORDS = st.text("abcéüßñÅ€ ,;\"'-", min_size=1, max_size=8).map(lambda word: f"x{word}z")
+VALUES = st.floats(allow_nan=False, allow_infinity=False)
+
+
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(
+    rows=st.lists(st.tuples(WORDS, st.integers(0, 10**6), VALUES), max_size=6),
+    separator=st.sampled_from(",;\t|"),
+    mark=st.sampled_from(".,"),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    line_end=st.sampled_from(["\n", "\r\n", "\n\n"]),
+    title=st.sampled_from(["", "A title\n", "Counts, by place\n\n"]),
+)
+def test_any_table_survives_saving(tmp_path_factory, rows, separator, mark, encoding, line_end, title):
+    rows = [*rows, ("first", 1, 0.5)]
+    written = [[word, count, repr(value).replace(".", mark)] for word, count, value in rows]
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    text = title + joined([["name", "y", "x"], *written], separator)
+    path.write_bytes(text.replace("\n", line_end).encode(encoding))
+    data = read_table(path)
+    assert list(zip(labels(data, "name"), numbers(data, "y"), numbers(data, "x"), strict=True)) == rows
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(
+    st.lists(st.sampled_from([*',;\t\n\n" -.', "a", "b", "1", "20", "NA", "Total", "1/2/24"]), max_size=25)
+)
+def test_any_text_is_read_or_refused(tmp_path_factory, pieces):
+    path = tmp_path_factory.getbasetemp() / "noise.csv"
+    path.write_text("".join(pieces))
+    with warnings.catch_warnings(action="ignore", category=GcstanWarning):
+        try:
+            data = read_table(path)
+            assert all(len(typed(data, name)) == len(data) > 0 for name in data)
+        except DataError as error:
+            assert "noise.csv" in str(error) or "columns named" in str(error)
