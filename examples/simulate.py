@@ -21,7 +21,7 @@ def pollution_effect(pollution):
 
 
 def spatial_effect(centres, rng):
-    """The true spatial field: a hot spot in the north-east, a slope from west to east, and local roughness."""
+    """The true spatial field: a hot spot in the north-east, a west-east slope, and local roughness."""
     field = 0.55 * np.exp(-((centres - [0.45, 0.3]) ** 2).sum(axis=1) / 0.15) + 0.12 * centres[:, 0]
     field += rng.normal(0, 0.09, len(centres))
     return field - field.mean()
