@@ -10,6 +10,7 @@ from gcstan.errors import ModelError, some
 from gcstan.formula.tokens import suggestion
 from gcstan.inputs.spelling import clean_name
 from gcstan.priors.base import Density, Hyperparameter, Prior, Role
+from gcstan.priors.shrinkage import Shrinkage
 from gcstan.priors.spelling import parse_prior, priors_for
 from gcstan.specification import Predictor, Specification
 from gcstan.terms.linear import Linear
@@ -58,7 +59,9 @@ def _roles(spec: Specification) -> dict[str, Role]:
     roles: list[tuple[str, Role]] = [(each.label, each.role) for each in spec.hyperparameters]
     roles += [(label, "coefficient") for predictor in spec.predictors for label in predictor.linear.labels]
     if repeated := [label for label, count in Counter(label for label, _ in roles).items() if count > 1]:
-        raise ModelError(f"Two parameters would have the label {some(repeated)}. Rename the column.")
+        raise ModelError(
+            f"Two parameters would have the label {some(repeated)}. Remove one term, or rename its column."
+        )
     return dict(roles)
 
 
@@ -112,5 +115,7 @@ def _linear_with(linear: Linear, chosen: dict[tuple[str, str], Prior], slopes: P
         if prior is not None:
             priors[j] = prior if isinstance(prior, Density) else None
             stated[j] = priors[j] is not None
-    shrinkage = (slopes or linear.shrinkage) if None in priors else None
-    return replace(linear, priors=tuple(priors), stated=stated, shrinkage=shrinkage)
+    shrinkage = slopes if isinstance(slopes, Shrinkage) else linear.shrinkage
+    return replace(
+        linear, priors=tuple(priors), stated=stated, shrinkage=shrinkage if None in priors else None
+    )

@@ -18,7 +18,7 @@ from gcstan.formula.columns import dot_columns, id_columns, model_table, table_l
 from gcstan.formula.description import describe
 from gcstan.formula.expression import Expression
 from gcstan.formula.maps import Maps
-from gcstan.formula.reader import Group, Response, Structured, Terms, read_formula, read_predictor
+from gcstan.formula.reader import Group, Response, Side, Structured, Terms, read_formula, read_predictor
 from gcstan.formula.standardise import Rows, code_terms, standardise, without_intercept
 from gcstan.inputs.table import TableSource, read_table
 from gcstan.priors import GammaPrecision, PCDispersion, PCShape
@@ -38,6 +38,8 @@ _DISPERSIONS = {
 }
 # For a step of one spread in a column. The dispersion's is tight, so that it shrinks towards a constant.
 _SLOPE_SDS = {"mean": 2.5, "dispersion": 1.0, "zero": 5.0}
+# No real exposures differ by a factor of exp(100); an offset that does has lost its log().
+_WIDEST_OFFSET = 100
 
 
 def build_specification(
@@ -54,8 +56,8 @@ def build_specification(
     response, mean = read_formula(formula)
     chosen_family, stated, maps = get_family(family), read_priors(priors), Maps(graph)
     further = _further_formulas(chosen_family, dispersion, zero)
-    sides = {name: read_predictor(text, name) for name, text in further.items()}
-    sides = {"mean": mean} | sides
+    sides: dict[PredictorName, Side] = {"mean": mean}
+    sides.update((name, read_predictor(text, name)) for name, text in further.items())
 
     ids = id_columns(response, sides.values())
     source = read_table(data, text=ids)
@@ -144,6 +146,11 @@ def _linear(
         )
     offsets = tuple(map(rows.learn, terms.offsets))
     offset, slopes = total_offset(offsets, rows.data), stated.get("slopes")
+    if np.ptp(offset) > _WIDEST_OFFSET:
+        raise DataError(
+            f"The offset runs from {offset.min():.4g} to {offset.max():.4g}, which cannot be a log scale. "
+            "For an exposure E, write offset(log(E))."
+        )
     linear = standardise(
         code_terms(terms.linear, rows),
         rows,

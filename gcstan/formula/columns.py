@@ -39,11 +39,23 @@ def dot_columns(source: pd.DataFrame, response: Response, sides: Collection[Side
 def model_table(
     source: pd.DataFrame,
     response: Response,
-    sides: Iterable[Side],
+    sides: Collection[Side],
     terms: Iterable[Terms],
     ids: Collection[str],
 ) -> pd.DataFrame:
     """The columns in use, typed. Only those of the response may have missing values."""
+    for atom in (atom for side in sides for atom in side.atoms.values() if isinstance(atom, Structured)):
+        for option, value in atom.options.items():
+            if (
+                option != "by"
+                and isinstance(value, Expression)
+                and value.column
+                and value.column not in source
+            ):
+                raise FormulaError(
+                    f"{atom.text}: {value.text} is not a column, and a formula cannot see variables. "
+                    f"Write the value of {option} itself, with text in quotes."
+                )
     # Even a column that the formula only subtracts must exist, or a slip would leave the real one in.
     written = [column for side in sides for column, _ in _uses(side.atoms.values())]
     for column in _present(source, [*response.columns, *written]):
@@ -107,7 +119,7 @@ def _as_ids(atoms: Iterable[Atom]) -> Iterator[tuple[str, bool]]:
 
 
 def _present(source: pd.DataFrame, columns: Iterable[str]) -> list[str]:
-    """Each once, and without ``pi`` where that means the number."""
+    """Each once, and without the names that mean numbers."""
     return [column for column in dict.fromkeys(columns) if column not in NUMBERS or column in source]
 
 

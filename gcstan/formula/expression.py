@@ -63,7 +63,7 @@ class Expression(Record):
 
     def learn(self, data: pd.DataFrame, weights: Floats | None = None) -> "Expression":
         """Fix its state on the fitted rows, each counted as often as its frequency weight says."""
-        state = {
+        state: dict[str, Floats] = {
             n: np.array([v]) for n, v in functions.NUMBERS.items() if n in self.columns and n not in data
         }
         learnt = replace(self, state=state) if state else self
@@ -93,7 +93,7 @@ class Expression(Record):
     def factorize(self, data: pd.DataFrame) -> tuple[Ints, list[str]]:
         """Its distinct values as labels, and each row's position among them."""
         codes, distinct = pd.factorize(self._operand_values(data))
-        return codes, as_labels(distinct)
+        return codes, as_labels(distinct.astype(bool) if functions.is_condition(self._operand) else distinct)
 
     def _refuse_matrix(self) -> None:
         if self.function in ("C", "poly"):
@@ -113,7 +113,7 @@ class Expression(Record):
         x = self._operand_numbers(data, True)
         with np.errstate(all="ignore"):
             if raw:
-                return x[:, None] ** np.arange(1, degree + 1)
+                return np.vander(x, degree + 1, increasing=True)[:, 1:]
             return functions.polynomials(x, _Interpreter(data, self.state).learnt(self.tree))
 
     def _operand_numbers(self, data: pd.DataFrame, finite: bool) -> Floats:
@@ -194,7 +194,7 @@ class _Interpreter:
     def _column(self, column: str) -> Floats:
         values = table.require_column(self.data, column)
         if values.dtype == np.float64:
-            numbers = values.to_numpy()
+            numbers: Floats = values.to_numpy()
         else:
             numbers = _days(values) if values.dtype.kind == "M" else table.numbers(self.data, column)
         if self.complete:

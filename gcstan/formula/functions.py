@@ -52,7 +52,7 @@ _R_SPELLINGS = {
 }
 _MAX_DEGREE = 20
 # These names mean numbers, unless the table has a column of that name.
-NUMBERS = {"pi": np.pi, "np.pi": np.pi}
+NUMBERS = {"pi": np.pi, "np.pi": np.pi, "Inf": np.inf}
 
 
 def function_name(node: ast.expr) -> str | None:
@@ -60,6 +60,10 @@ def function_name(node: ast.expr) -> str | None:
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
         return _R_SPELLINGS.get(node.func.id, node.func.id.removeprefix("np."))
     return None
+
+
+def is_condition(node: ast.expr) -> bool:
+    return isinstance(node, ast.Compare) or type(getattr(node, "op", None)) in LOGIC
 
 
 def checked_names(node: ast.expr, *, outermost: bool = True) -> list[str]:
@@ -127,8 +131,10 @@ def factor_options(call: ast.Call) -> tuple[object, tuple[object, ...] | None]:
         ]:
             call = ast.Call(call.func, [call.args[0], base], call.keywords)
     match {"base": None, "levels": None} | _options(call, ("base", "levels"), usage):
-        case {"base": None | str() | int() | float() as level, "levels": None | tuple() as levels}:
-            return level, levels
+        case {"base": level, "levels": None | tuple() as levels}:
+            named = [*(levels or ()), *([] if level is None else [level])]
+            if all(isinstance(each, str | int | float) and str(each).strip() for each in named):
+                return level, levels
     raise FormulaError(usage)
 
 

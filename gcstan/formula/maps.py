@@ -18,6 +18,8 @@ class Maps:
 
     def graph_for(self, call: Call) -> Graph:
         column = call.arguments[0].name
+        if not isinstance(call.options.get("graph", ""), str):
+            raise ModelError(f"{call.text}: graph must be a key of graph=, in quotes.")
         key = call.options.get("graph", column) if self._several else None
         if not self._sources:
             raise ModelError(f"{call.text} needs a graph of neighbouring regions. Pass graph= or --graph.")

@@ -12,8 +12,9 @@ from gcstan.arrays import Floats, Ints
 from gcstan.errors import DataError, some
 from gcstan.formula.coding import Covariate, Product, full_rank_products, learn_covariate, model_matrix
 from gcstan.formula.expression import Expression
-from gcstan.priors.base import Density, Prior
+from gcstan.priors.base import Density
 from gcstan.priors.coefficients import Normal
+from gcstan.priors.shrinkage import Shrinkage
 from gcstan.terms.linear import Linear
 
 INTERCEPT_SD = 5.0
@@ -65,7 +66,7 @@ def standardise(
     centre: bool = True,
     level: float = 0.0,
     slope_sd: float = 1.0,
-    shrinkage: Prior | None = None,
+    shrinkage: Shrinkage | None = None,
 ) -> Linear:
     """A linear part with its default priors.
 

@@ -55,7 +55,7 @@ class PCDispersion(Positive):
             )
         with np.errstate(all="ignore"):
             excess = np.abs(unit._signed_distance(bounds))
-        rate = _solve(lambda rate: 1 - np.exp(-rate * excess).mean(), as_floats(probability))
+        rate = _solve(lambda rate: as_floats(1 - np.exp(-rate * excess).mean()), as_floats(probability))
         return cls(float(rate), ratio)
 
     @cached_property

@@ -11,7 +11,8 @@ from gcstan.errors import DataError
 from gcstan.formula.coding import Product, model_matrix
 from gcstan.formula.expression import Expression
 from gcstan.inputs import table
-from gcstan.priors.base import Density, Prior
+from gcstan.priors.base import Density
+from gcstan.priors.shrinkage import Shrinkage
 from gcstan.record import Record
 
 
@@ -32,7 +33,7 @@ class Linear(Record):
     # True where the user stated the prior, which is then on the reported coefficient.
     stated: Mask
     # On the internal coefficients at `shrunk`.
-    shrinkage: Prior | None = None
+    shrinkage: Shrinkage | None = None
 
     @property
     def size(self) -> int:

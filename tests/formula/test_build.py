@@ -23,6 +23,7 @@ def changed(column, value, row=7):
         ("y ~ offset(log(E))", changed("E", 0), r"exposure in offset\(log\(E\)\) is zero in row 7"),
         ("y ~ offset(log(E))", changed("E", -1), "not a finite number in row 7; in the first, E is -1"),
         ("y ~ offset(log(E))", changed("E", np.nan), "'E' is missing in row 7"),
+        ("y ~ offset(E)", changed("E", 5000), r"write offset\(log\(E\)\)"),
         ("y ~ scale(x)", changed("x", np.nan), "'x' is missing in row 7"),
         ("y ~ I(x > 0)", changed("x", np.nan), "'x' is missing in row 7"),
         ("y ~ I(log(z) > 1)", changed("z", -1), "not a finite number in row 7"),
@@ -130,6 +131,10 @@ def test_response_options_combine(tmp_path):
         assert spec.likelihood.weights[:4].tolist() == [1, 2, 3, 4]
     new = new_likelihood(spec, new_rows(spec, pd.DataFrame({"most": [5, 6]})))
     assert (new.lb.tolist(), new.ub.tolist(), new.observed.any()) == ([1, 1], [5, 6], False)
+
+
+def test_an_infinite_bound_truncates_nothing():
+    assert build_specification("y | trunc(ub=Inf) ~ 1", DATA).likelihood.plain
 
 
 def test_censoring_can_be_a_condition():

@@ -26,6 +26,7 @@ def assert_as_formulaic(terms, data):
     [
         "1",
         "x*g",
+        "1 + g + x + g + C(z > 3)",
         "g:h",
         "0 + g:h",
         "g*h*C(k)",

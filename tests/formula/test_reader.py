@@ -81,6 +81,9 @@ def test_a_malformed_formula_is_underlined(formula, message, culprit):
         ("y ~ C(g, base='q')", "no level 'q'"),
         ("y ~ C(g, levels=['a', 'b'])", "does not list the level 'c'"),
         ("y ~ x + y", "is the response"),
+        ("y ~ s(x, k=knots)", "cannot see variables"),
+        ("y ~ C(g, base='')", r"Write C\(x\)"),
+        ("y ~ " + ":".join(f"I(x^{k})" for k in range(9)), "at most 8 variables"),
         ("y ~ 0", "no intercept and no terms"),
         ("y ~ offset(poly(x, 2))", "one number a row"),
         ("y ~ (x + z + E + g + h + k)^8", "more than 50,000"),
@@ -156,8 +159,8 @@ def test_structured_terms_and_their_labels(terms, labels):
 
 
 def test_a_long_sum_of_terms_is_read():
-    _, side = read_formula("y ~ " + " + ".join(f"x{j}" for j in range(1200)))
-    assert len(side.terms().linear) == 1201
+    _, side = read_formula("y ~ a:b + " + " + ".join(f"x{j}" for j in range(1200)))
+    assert len(side.terms().linear) == 1202
 
 
 WORDS = "y x z g k . 0 1 2 1.5 'a' `x` ~ + + - * : / ^ | || ( ( ) ) { } [ ] , = > &"
