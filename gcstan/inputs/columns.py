@@ -59,7 +59,7 @@ def typed(data: pd.DataFrame, column: str) -> pd.Series:
         if _look_like_codes(present, values, "file" in origin_of(data)):
             _warn(f"Column {column!r} is text, and was read as numbers.{as_labels}")
         return pd.Series(parsed, data.index, name=column)
-    if mostly(spelling.DATE):
+    if mostly(spelling.DATE) or spelling.are_months(present):
         return _parse_dates(data, column, text, as_labels)
     if (truth := truth_values(text)) is not None:
         return truth
@@ -196,4 +196,4 @@ def _refuse(data: pd.DataFrame, column: str, text: pd.Series, rows: Mask, why: s
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, GcstanWarning, stacklevel=3)
+    warnings.warn(message, GcstanWarning, stacklevel=2)

@@ -122,6 +122,13 @@ def _floats(text: pd.Series) -> Floats:
     return np.array(pa.array(text).cast(pa.float64()), dtype=float)
 
 
+def are_months(text: pd.Series) -> bool:
+    """Whether these are months such as 2024-03, and not seasons such as 2010-11 and 2011-12."""
+    if not text.str.fullmatch("[12][0-9]{3}-(?:0[1-9]|1[0-2])").all():
+        return False
+    return any(int(month[5:]) != (int(month[:4]) + 1) % 100 for month in text)
+
+
 def date_readings(text: pd.Series) -> dict[str, pd.Series]:
     """The column with the day first and with the month first; NaT where a cell is no such date."""
     codes, distinct = pd.factorize(text)

@@ -2,6 +2,7 @@
 
 import geopandas
 import pandas as pd
+import pytest
 import shapely
 
 import gcstan
@@ -16,6 +17,7 @@ def fitted(table, graph):
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*kept as a label")
 def test_a_region_without_rows_links_its_neighbours_in_any_order(tmp_path):
     (tmp_path / "counts.csv").write_text(TABLE)
     (tmp_path / "new.csv").write_text("region\nNA\n06037\n")

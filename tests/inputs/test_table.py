@@ -235,6 +235,12 @@ def test_short_years_are_not_guessed(day):
         typed(pd.DataFrame({"day": [day]}), "day")
 
 
+def test_months_are_dates_and_seasons_are_labels():
+    frame = pd.DataFrame({"month": ["2010-11", "2010-12"], "season": ["2010-11", "2011-12"]})
+    assert typed(frame, "month").tolist() == [pd.Timestamp("2010-11-01"), pd.Timestamp("2010-12-01")]
+    assert typed(frame, "season").tolist() == ["2010-11", "2011-12"]
+
+
 def test_time_zones_keep_days_and_hours_evenly_spaced():
     for step in ("D", "h"):
         times = pd.date_range("2024-03-30", periods=40, freq=step, tz="Europe/Berlin")
