@@ -18,8 +18,9 @@ SUFFIX = ".exe" if os.name == "nt" else ""
 # CXXFLAGS_PROGRAM reaches the program alone. Setting STAN_NO_RANGE_CHECKS in make would rebuild CmdStan's
 # main object as well, and a precompiled header would cost 900 MB inside CmdStan.
 # None of these flags changes a floating-point result or ties the program to one processor.
+# stanc --O1 is left off: it pastes arguments into inlined functions, which made gradients five times slower.
 FLAGS = (
-    "STANCFLAGS=--O1 --filename-in-msg=model.stan",
+    "STANCFLAGS=--filename-in-msg=model.stan",
     "CXXFLAGS_PROGRAM=-DSTAN_NO_RANGE_CHECKS -DNDEBUG -fno-math-errno -pipe -w",
     "PRECOMPILED_HEADERS=false",
 )
