@@ -1,1 +1,1 @@
-"""Count distributions, and the likelihood of a response under them, in Python and as parts of a Stan program."""
+"""Count distributions, and the likelihood of a response under them, in Python and in Stan."""

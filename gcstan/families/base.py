@@ -52,7 +52,9 @@ class LogProbability(NamedTuple):
 
 
 class Distribution(ABC):
-    """A distribution on the counts. Callers silence floating-point warnings: infinities are meaningful here."""
+    """A distribution on the counts. Infinities mean something here, so callers silence NumPy's warnings."""
+
+    rate_is_mean = False
 
     @abstractmethod
     def log_between(
@@ -64,7 +66,8 @@ class Distribution(ABC):
         return self.log_between(counts, counts, parameters, derivatives)
 
     @abstractmethod
-    def mean(self, parameters: Parameters) -> Floats: ...
+    def mean(self, parameters: Parameters, low: Counts = 0.0, high: Counts = np.inf) -> Floats:
+        """E[Y | low ≤ Y ≤ high]."""
 
     @abstractmethod
     def rvs(self, parameters: Parameters, rng: np.random.Generator) -> Floats:

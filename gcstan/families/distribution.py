@@ -9,6 +9,7 @@ from gcstan.arrays import Floats, Mask
 from gcstan.errors import ModelError
 from gcstan.families.base import Parameters
 from gcstan.families.gamma_count import GammaCount
+from gcstan.families.interpolated import Interpolated
 from gcstan.families.ranges import quantile
 from gcstan.families.renewal import event_variance
 
@@ -16,10 +17,10 @@ _FAMILY = GammaCount()
 
 
 class GammaCountDistribution:
-    """The number of events in unit time when waiting times are gamma with shape ``alpha`` and mean 1/``rate``.
+    """The number of events in unit time, when waits are gamma with shape ``alpha`` and mean 1/``rate``.
 
-    ``alpha`` = 1 is Poisson; above 1 is under-dispersed, and below 1 over-dispersed. ``rate`` is exp(η), which
-    is not the mean. Arguments broadcast, and invalid parameters give NaN.
+    ``alpha`` = 1 is Poisson; above 1 is under-dispersed, and below 1 over-dispersed. ``rate`` is exp(η),
+    which is not the mean. Arguments broadcast, and invalid parameters give NaN.
 
     >>> round(float(gammacount.mean(5, 1)), 3)
     0.592
@@ -63,7 +64,7 @@ class GammaCountDistribution:
     @np.errstate(all="ignore")
     def mean(self, alpha: ArrayLike, rate: ArrayLike) -> Any:
         _, parameters, valid = _arguments(0, alpha, rate)
-        return _filled(_FAMILY.mean(parameters), valid)
+        return _filled(Interpolated(_FAMILY).mean(parameters), valid)
 
     @np.errstate(all="ignore")
     def var(self, alpha: ArrayLike, rate: ArrayLike) -> Any:

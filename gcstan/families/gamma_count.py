@@ -46,7 +46,7 @@ class GammaCount(TailDistribution):
             log_flux = np.where(shape > 1e3, stirling - shape * (np.expm1(log_ratio) - log_ratio), log_flux)
         return log_flux, shape - x
 
-    def mean(self, parameters: Parameters) -> Floats:
+    def whole_mean(self, parameters: Parameters) -> Floats:
         return expected_events(parameters.eta, np.asarray(self.alpha(parameters)))
 
     def rvs(self, parameters: Parameters, rng: np.random.Generator) -> Floats:
@@ -55,6 +55,8 @@ class GammaCount(TailDistribution):
 
 
 class Poisson(GammaCount):
+    rate_is_mean = True
+
     def alpha(self, parameters: Parameters) -> float:
         return 1.0
 
@@ -65,7 +67,7 @@ class Poisson(GammaCount):
             return LogProbability(value)
         return LogProbability(value, slope - 1, -np.exp(parameters.eta))
 
-    def mean(self, parameters: Parameters) -> Floats:
+    def whole_mean(self, parameters: Parameters) -> Floats:
         return np.exp(parameters.eta)
 
     def rvs(self, parameters: Parameters, rng: np.random.Generator) -> Floats:

@@ -20,13 +20,17 @@ class Jittered(TailDistribution):
         z, sigma = _standardised(k, parameters), _sigma(parameters)
         return -0.5 * z * z - np.log(sigma * np.sqrt(2 * np.pi)), -z / sigma
 
-    def mean(self, parameters: Parameters) -> Floats:
-        """Σ P(Y ≥ k): the first terms one by one, and the rest as an integral with a midpoint correction."""
-        sigma, edge = _sigma(parameters), 64.5
-        total = sum(self.at_least(k, parameters) for k in range(1, 65))
+    def whole_mean(self, parameters: Parameters) -> Floats:
+        """Σ P(Y ≥ k): 64 uncertain terms one by one, and the rest by the Euler–Maclaurin formula."""
+        sigma = _sigma(parameters)
+        certain = np.floor(np.exp(parameters.eta - 8.3 * sigma))
+        total = certain + sum(self.at_least(certain + k, parameters) for k in range(1, 65))
+        edge = certain + 64.5
         z = _standardised(edge, parameters)
         integral = np.exp(parameters.eta + sigma**2 / 2) * special.ndtr(z + sigma) - edge * special.ndtr(z)
-        return np.asarray(total + integral - np.exp(self.log_flux(edge, parameters)[0]) / (24 * edge))
+        first = -np.exp(self.log_flux(edge, parameters)[0]) / edge
+        third = first * ((z / sigma - 1) * (z / sigma - 2) - sigma**-2) / edge**2
+        return np.asarray(total + integral + first / 24 - 7 * third / 5760)
 
     def rvs(self, parameters: Parameters, rng: np.random.Generator) -> Floats:
         return np.floor(np.exp(parameters.eta + _sigma(parameters) * rng.standard_normal(parameters.shape)))

@@ -1,5 +1,6 @@
 """A response under a family: its counts, truncation, censoring and weights."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from gcstan.arrays import Floats, Ints, Mask
 from gcstan.families.base import Counts, Distribution, LogProbability, Parameters
 from gcstan.families.registry import Family
-from gcstan.families.response import checked_response
+from gcstan.families.response import by_position, checked_response
 from gcstan.families.wrappers import Truncated
 from gcstan.record import Record
 
@@ -73,26 +74,30 @@ class Likelihood(Record):
 
     def log_likelihood(self, parameters: Parameters) -> Floats:
         """Of one replicate of each row, unweighted. A missing response has probability 1."""
-        return self._log_probability(parameters, derivatives=False).value
+        return self._log_probability(self._distribution, parameters).value
 
     def log_likelihood_many(self, parameters: Parameters) -> Floats:
-        return self.log_likelihood(parameters)
+        """The same within 1e-6, and far quicker where thousands of elements share a count."""
+        return self._log_probability(self._interpolated, parameters).value
 
     def derivatives(self, parameters: Parameters) -> tuple[Floats, Floats, Floats]:
         """The log-likelihood and its first two derivatives in η."""
-        value, slope, curvature = np.broadcast_arrays(*self._log_probability(parameters, derivatives=True))
-        return value, slope, curvature
+        value, slope, curvature = self._log_probability(self._distribution, parameters, derivatives=True)
+        if np.shape(slope) != value.shape or np.shape(curvature) != value.shape:
+            slope, curvature = slope + np.zeros_like(value), curvature + np.zeros_like(value)
+        return value, np.asarray(slope), np.asarray(curvature)
 
     @np.errstate(all="ignore")
     def cdf_bounds(self, parameters: Parameters) -> tuple[Floats, Floats]:
-        """P(Y < y) and P(Y ≤ y); for a censored row, the cdf on either side of its range."""
+        """P(Y < y) and P(Y ≤ y) to six digits; for a censored row, the cdf on either side of its range."""
         low, _ = self._range
-        below = np.exp(self._distribution.log_between(0.0, low - 1, parameters).value)
-        return np.minimum(below, 1), np.minimum(below + np.exp(self.log_likelihood(parameters)), 1)
+        below = np.exp(self._interpolated.log_between(0.0, low - 1, parameters).value)
+        return np.minimum(below, 1), np.minimum(below + np.exp(self.log_likelihood_many(parameters)), 1)
 
     @np.errstate(all="ignore")
     def mean(self, parameters: Parameters) -> Floats:
-        return self._distribution.mean(parameters)
+        """E[Y], to nine digits."""
+        return self._interpolated.mean(parameters)
 
     @np.errstate(all="ignore")
     def pmf(self, counts: Counts | Ints, parameters: Parameters) -> Floats:
@@ -105,11 +110,18 @@ class Likelihood(Record):
 
     @cached_property
     def _distribution(self) -> Distribution:
+        return self._within_bounds(self.family.distribution())
+
+    @cached_property
+    def _interpolated(self) -> Distribution:
+        return self._within_bounds(self.family.distribution(interpolated=True))
+
+    def _within_bounds(self, distribution: Distribution) -> Distribution:
         if not self.truncated.any():
-            return self.family.distribution
+            return distribution
         # Bounds that all rows share also hold for new rows, however many.
         lb, ub = (bound[0] if np.all(bound == bound[0]) else bound for bound in (self.lb, self.ub))
-        return Truncated(self.family.distribution, lb, ub)
+        return Truncated(distribution, lb, ub)
 
     @cached_property
     def _range(self) -> tuple[Floats, Floats]:
@@ -120,10 +132,12 @@ class Likelihood(Record):
         return bool(np.all(self.low == self.high))
 
     @np.errstate(all="ignore")
-    def _log_probability(self, parameters: Parameters, derivatives: bool) -> LogProbability:
+    def _log_probability(
+        self, distribution: Distribution, parameters: Parameters, derivatives: bool = False
+    ) -> LogProbability:
         if self._exact:
-            return self._distribution.log_pmf(self.low, parameters, derivatives)
-        return self._distribution.log_between(*self._range, parameters, derivatives)
+            return distribution.log_pmf(self.low, parameters, derivatives)
+        return distribution.log_between(*self._range, parameters, derivatives)
 
 
 def make_likelihood(
@@ -136,13 +150,13 @@ def make_likelihood(
     upper: Any = None,
     weights: Any = None,
     name: str = "y",
-    index: Any = None,
+    where: Callable[[Mask], str] = by_position,
 ) -> Likelihood:
-    """Check a response. Each option is one value or one a row; ``name`` and ``index`` are for messages.
+    """Check a response. Each option is one value or one a row; ``name`` and ``where`` serve messages.
 
     Truncation keeps lb ≤ Y ≤ ub. Censoring is as in brms: ``none`` (0) is Y = y, ``left`` (−1) is Y ≤ y,
     ``right`` (1) is Y > y and ``interval`` (2) is y < Y ≤ upper.
     """
     return Likelihood(
-        family, *checked_response(family, counts, lb, ub, censoring, upper, weights, name, index)
+        family, *checked_response(family, counts, lb, ub, censoring, upper, weights, name, where)
     )

@@ -13,6 +13,8 @@ from gcstan.families.tails import TailDistribution
 
 
 class NegativeBinomial(TailDistribution):
+    rate_is_mean = True
+
     def log_pmf(self, counts: Counts, parameters: Parameters, derivatives: bool = False) -> LogProbability:
         shape, log_p, log_q = _log_shares(parameters)
         log_ways = -special.betaln(counts + 1, shape) - np.log(counts + shape)
@@ -40,8 +42,8 @@ class NegativeBinomial(TailDistribution):
         shape, log_p, log_q = _log_shares(parameters)
         return k * log_p + shape * log_q - special.betaln(k, shape), k * np.exp(log_q) - shape * np.exp(log_p)
 
-    def mean(self, parameters: Parameters) -> Floats:
-        return np.broadcast_to(np.exp(parameters.eta), parameters.shape).copy()
+    def whole_mean(self, parameters: Parameters) -> Floats:
+        return np.exp(np.broadcast_to(parameters.eta, parameters.shape))
 
     def rvs(self, parameters: Parameters, rng: np.random.Generator) -> Floats:
         shape = parameters.dispersion

@@ -2,8 +2,11 @@
 
 import numpy as np
 
-from gcstan.arrays import Floats
+from gcstan.arrays import Floats, Mask
 from gcstan.families.base import Counts, Distribution, Parameters, pick
+
+_NEGLIGIBLE = 1e-14
+_TERMS = 256
 
 
 def quantile(
@@ -29,14 +32,31 @@ def quantile(
     return enough
 
 
-def mean_between(distribution: Distribution, low: Counts, high: Counts, parameters: Parameters) -> Floats:
-    """E[Y | low ≤ Y ≤ high]."""
+def mean_between(distribution: Distribution, low: Floats, high: Floats, parameters: Parameters) -> Floats:
+    """E[Y | low ≤ Y ≤ high] for flat arrays, as a sum of tails between two extreme quantiles."""
     log_total = distribution.log_between(low, high, parameters).value
-    if np.all(low <= 1) and np.all(high == np.inf):
-        return np.asarray(distribution.mean(parameters) / np.exp(log_total))
-    mean, step = low + np.zeros_like(log_total), 1
-    while True:
-        tail = np.exp(distribution.log_between(low + step, high, parameters).value - log_total)
-        mean, step = mean + tail, step + 1
-        if not np.any(tail > 1e-15):
-            return np.asarray(mean)
+    first = quantile(distribution, np.full(len(low), _NEGLIGIBLE), low, high, parameters)
+
+    def tails(k: Floats, where: Mask) -> Floats:
+        log_tail = distribution.log_between(first[where] + k, high[where], parameters.at(where)).value
+        return np.exp(log_tail - log_total[where])
+
+    mean, active = first.copy(), ~np.isnan(first)
+    for start in range(0, _TERMS, 8):
+        terms = tails(np.arange(start + 1.0, start + 9)[:, None], active)
+        mean[active] += terms.sum(axis=0)
+        active[active] = terms[-1] > _NEGLIGIBLE
+        if not active.any():
+            return mean
+
+    # Tails this long are smooth in k. The rest of their sum is an integral, by Euler–Maclaurin.
+    width, reach = (high - first)[active], np.full(active.sum(), 2.0 * _TERMS)
+    while np.any(growing := (reach < width) & (reach * tails(reach, active) > _NEGLIGIBLE * mean[active])):
+        reach[growing] *= 2
+    near, far = _TERMS + 0.5, np.minimum(reach, width) + 0.5
+    nodes, weights = np.polynomial.legendre.leggauss(128)
+    k = near * (far / near) ** ((nodes[:, None] + 1) / 2)
+    integral = weights @ (k * tails(k, active)) * np.log(far / near) / 2
+    ends = tails(np.stack([0 * far + near - 0.5, 0 * far + near + 0.5, far - 0.5, far + 0.5]), active)
+    mean[active] += integral + (ends[1] - ends[0] - ends[3] + ends[2]) / 24
+    return mean

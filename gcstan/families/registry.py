@@ -1,10 +1,9 @@
 """The families by name."""
 
-from functools import cached_property
-
 from gcstan.errors import ModelError
 from gcstan.families.base import Distribution
 from gcstan.families.gamma_count import GammaCount, Poisson
+from gcstan.families.interpolated import Interpolated
 from gcstan.families.jittered import Jittered
 from gcstan.families.negative_binomial import NegativeBinomial
 from gcstan.families.wrappers import ZeroInflated, hurdle
@@ -44,9 +43,9 @@ class Family(Record):
         """The label of the dispersion parameter, if there is one."""
         return _BASES[self.base][1]
 
-    @cached_property
-    def distribution(self) -> Distribution:
+    def distribution(self, *, interpolated: bool = False) -> Distribution:
         inner = _BASES[self.base][0]
+        inner = Interpolated(inner) if interpolated else inner
         if self.zeros is None:
             return inner
         return hurdle(inner) if self.zeros == "hurdle" else ZeroInflated(inner)

@@ -81,8 +81,8 @@ def _leap(rate: Floats, alpha: Floats, rng: np.random.Generator) -> Floats:
         active = active[np.flatnonzero(inside)]
         counts[active] += gap[active]
         left[active] -= span[active]
-    # Now `gap` events take the time `span`, which is more than is left. Given that, an event between them falls
-    # at a beta-distributed share of the span.
+    # Now `gap` events take the time `span`, which is more than is left. Given that, an event between them
+    # falls at a beta-distributed share of the span.
     active = np.flatnonzero(gap > 1)
     shape, time, whole, events = alpha[active], left[active], span[active], gap[active]
     while active.size:

@@ -1,5 +1,6 @@
 """Checks on a response and its options."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,10 @@ _CODES = _KINDS | {spelling: code for code in _KINDS.values() for spelling in (f
 _LARGEST = 2.0**53
 
 
+def by_position(rows: Mask) -> str:
+    return f"row{'s' * (int(rows.sum()) > 1)} {some(np.flatnonzero(rows))}"
+
+
 def checked_response(
     family: Family,
     counts: Any,
@@ -31,7 +36,7 @@ def checked_response(
     upper: Any,
     weights: Any,
     name: str,
-    index: Any,
+    where: Callable[[Mask], str],
 ) -> tuple[Floats, ...]:
     """The columns of a Likelihood: counts, low, high, lb, ub and weights."""
     counts = np.array(counts, dtype=float)
@@ -42,10 +47,9 @@ def checked_response(
 
     def refuse(bad: Mask, values: Any, problem: str) -> None:
         if bad.any():
-            rows = np.flatnonzero(bad) if index is None else np.asarray(index)[bad]
             shown = (f"{value:.10g}" if isinstance(value, float) else value for value in values[bad][:5])
             found = ", ".join(str(value) for value in shown)
-            raise DataError(f"{problem}: found {found} in row{'s' * (len(rows) > 1)} {some(rows)}.")
+            raise DataError(f"{problem}: found {found} in {where(bad)}.")
 
     lb, ub, weights = column(lb, 0), column(ub, np.inf), column(weights, 1)
     refuse(~_whole(lb), lb, "The bound lb of trunc() must be a whole number")

@@ -7,6 +7,7 @@ import numpy as np
 
 from gcstan.arrays import Floats, Mask
 from gcstan.families.base import Counts, Distribution, LogProbability, Parameters, pick
+from gcstan.families.ranges import mean_between
 
 # A difference of two tails is trusted while it keeps this share of the larger one.
 _LEAST_SHARE = 1e-4
@@ -29,6 +30,21 @@ class TailDistribution(Distribution):
     def log_flux(self, k: Counts, parameters: Parameters) -> tuple[Floats, Floats]:
         """log dP(Y ≥ k)/dη and its derivative in η, for finite k ≥ 1."""
 
+    @abstractmethod
+    def whole_mean(self, parameters: Parameters) -> Floats:
+        """E[Y]."""
+
+    def mean(self, parameters: Parameters, low: Counts = 0.0, high: Counts = np.inf) -> Floats:
+        if np.all(low <= 0) and np.all(high == np.inf):
+            return self.whole_mean(parameters)
+        # Leaving out the zeros only rescales the mean.
+        total = np.exp(self.log_between(low, high, parameters).value)
+        mean = np.asarray(self.whole_mean(parameters) / total)
+        summed = np.asarray((low > 1) | (high < np.inf) | (total < TINY))
+        if summed.any():
+            mean[summed] = mean_between(self, pick(low, summed), pick(high, summed), parameters.at(summed))
+        return mean
+
     def log_between(
         self, low: Counts, high: Counts, parameters: Parameters, derivatives: bool = False
     ) -> LogProbability:
@@ -46,8 +62,11 @@ class TailDistribution(Distribution):
         gain, gain_slope = self._relative_flux(low, parameters, value)
         loss, loss_slope = self._relative_flux(beyond, parameters, value)
         slope = gain - loss
-        # The probability of a range is log-concave in η in every family; far out, rounding could hide that.
-        return LogProbability(value, slope, np.minimum(gain_slope - loss_slope - slope * slope, 0))
+        curvature = gain_slope - loss_slope - slope * slope
+        if np.any(value < -100):
+            slope, curvature = self._far_derivatives(low, beyond, parameters, value, slope, curvature)
+        # The probability of a range is log-concave in η in every family.
+        return LogProbability(value, slope, np.minimum(curvature, 0))
 
     def log_tails_any(self, k: Floats, parameters: Parameters) -> tuple[Floats, Floats]:
         """As ``log_tails``, but k may also be 0 or infinite."""
@@ -68,7 +87,7 @@ class TailDistribution(Distribution):
         return np.where(upper, log_larger, log_smaller), np.where(upper, log_smaller, log_larger)
 
     def _log_far_tail(self, k: Floats, parameters: Parameters) -> Floats:
-        """A tail is the flux integrated over η. Far out that falls off almost exponentially: Gauss–Laguerre."""
+        """A tail is the flux's integral over η. Far out that is almost exponential: Gauss–Laguerre."""
         log_flux, slope = self.log_flux(k, parameters)
         nodes, weights = _laguerre()
         along, _ = self.log_flux(k, parameters._replace(eta=parameters.eta - nodes / slope))
@@ -77,14 +96,31 @@ class TailDistribution(Distribution):
         return np.where(log_flux == -np.inf, -np.inf, log_flux + np.log(integral / np.abs(slope)))
 
     def _log_difference(self, low: Floats, beyond: Floats, parameters: Parameters) -> Floats:
-        below, above = self.log_tails_any(
-            np.stack([low, beyond]),
-            parameters,
-        )
+        below, above = self.log_tails_any(np.stack([low, beyond]), parameters)
         upper = above[0] < below[1]
         larger, smaller = np.where(upper, above, below[::-1])
         empty = (beyond <= low) | (larger == -np.inf)
-        return np.where(empty, -np.inf, larger + np.log(-np.expm1(np.minimum(smaller - larger, 0))))
+        share = np.log(-np.expm1(np.minimum(smaller - larger, 0)))
+        # Rounding can make two such logs equal, and then the share is far below the last digit.
+        return np.where(empty, -np.inf, larger + np.where(larger < -1e13, 0, share))
+
+    def _far_derivatives(
+        self,
+        low: Counts,
+        beyond: Counts,
+        parameters: Parameters,
+        value: Floats,
+        slope: Floats,
+        curvature: Floats,
+    ) -> tuple[Floats, Floats]:
+        """Where rounding has spoilt the derivatives, those of the nearer end's log flux are closer."""
+        rounding = -1e-16 * value
+        end = np.where((beyond == np.inf) | (parameters.eta < np.log(low)), low, beyond)
+        up, down = (self.log_flux(end, parameters._replace(eta=parameters.eta + h))[1] for h in (1e-4, -1e-4))
+        return (
+            np.where(rounding < 1e-7, slope, self.log_flux(end, parameters)[1]),
+            np.where(rounding * slope**2 < 1e-4 * (1 - curvature), curvature, (up - down) / 2e-4),
+        )
 
     def _at_least_any(self, k: Counts, parameters: Parameters) -> Floats:
         inner = np.asarray((k > 0) & (k < np.inf))

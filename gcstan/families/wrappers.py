@@ -7,7 +7,7 @@ from scipy import special
 
 from gcstan.arrays import Floats, Mask
 from gcstan.families.base import Counts, Distribution, LogProbability, Parameters, pick
-from gcstan.families.ranges import mean_between, quantile
+from gcstan.families.ranges import quantile
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ class Truncated(Distribution):
         )
         return inside.times(np.where(self._outside(counts), -np.inf, 0))
 
-    def mean(self, parameters: Parameters) -> Floats:
-        return mean_between(self.inner, self.low, self.high, parameters)
+    def mean(self, parameters: Parameters, low: Counts = 0.0, high: Counts = np.inf) -> Floats:
+        return self.inner.mean(parameters, np.maximum(low, self.low), np.minimum(high, self.high))
 
     def rvs(self, parameters: Parameters, rng: np.random.Generator) -> Floats:
         """Draw again while that pays, then invert the cdf for the elements left."""
@@ -70,9 +70,14 @@ class ZeroInflated(Distribution):
     def log_pmf(self, counts: Counts, parameters: Parameters, derivatives: bool = False) -> LogProbability:
         return _mix(self.inner.log_pmf(counts, parameters, derivatives), np.asarray(counts == 0), parameters)
 
-    def mean(self, parameters: Parameters) -> Floats:
+    def mean(self, parameters: Parameters, low: Counts = 0.0, high: Counts = np.inf) -> Floats:
+        log_odds = -_logit(parameters)
+        if np.any(low > 0) or np.any(high < np.inf):
+            log_odds = np.where(
+                low > 0, np.inf, log_odds + self.inner.log_between(low, high, parameters).value
+            )
         return np.asarray(
-            special.expit(-_logit(parameters)) * self.inner.mean(parameters._replace(zero=None))
+            special.expit(log_odds) * self.inner.mean(parameters._replace(zero=None), low, high)
         )
 
     def rvs(self, parameters: Parameters, rng: np.random.Generator) -> Floats:
@@ -95,4 +100,5 @@ def _logit(parameters: Parameters) -> Floats:
 def _mix(inner: LogProbability, holds_zero: Mask, parameters: Parameters) -> LogProbability:
     logit = _logit(parameters)
     log_counted = -np.maximum(logit, 0) - np.log1p(np.exp(-np.abs(logit)))
-    return inner.times(log_counted).plus(np.where(holds_zero, log_counted + logit, -np.inf))
+    counted = inner.times(log_counted)
+    return counted.plus(np.where(holds_zero, log_counted + logit, -np.inf)) if holds_zero.any() else counted

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from gcstan.formula.expression import Expression
 from gcstan.formula.maps import Maps
 from gcstan.formula.reader import Group, Response, Side, Structured, Terms, read_formula, read_predictor
 from gcstan.formula.standardise import Rows, code_terms, standardise, without_intercept
+from gcstan.inputs.origin import where
 from gcstan.inputs.table import TableSource, read_table
 from gcstan.priors import GammaPrecision, PCDispersion, PCShape
 from gcstan.priors.base import Hyperparameter, Prior
@@ -102,7 +104,7 @@ def new_likelihood(spec: Specification, rows: pd.DataFrame) -> Likelihood:
     return make_likelihood(
         spec.likelihood.family,
         np.full(len(rows), np.nan),
-        index=rows.index,
+        where=partial(where, rows),
         **{key: bound.numbers(rows, finite=False) for key, bound in bounds.items()},  # type: ignore[arg-type]
     )
 
@@ -133,7 +135,7 @@ def _likelihood(family: Family, response: Response, table: pd.DataFrame) -> Like
     }
     censoring, weights = values.pop("kind", None), values.pop("n", None)
     return make_likelihood(
-        family, counts, censoring=censoring, weights=weights, name=name, index=table.index, **values
+        family, counts, censoring=censoring, weights=weights, name=name, where=partial(where, table), **values
     )
 
 

@@ -1,0 +1,107 @@
+"""Many values of a smooth function of η and the dispersion, from a Chebyshev series through a few."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from gcstan.arrays import Floats
+from gcstan.families.base import Parameters
+
+# Below this many elements a table does not pay.
+FEW = 2000
+_MOST_TERMS = (96, 48)
+# Elements summed at a time, so that they stay in the processor's cache.
+_BLOCK = 2**14
+
+type Span = tuple[float, float]
+
+
+def interpolate(exact: Callable[[Parameters], Floats], parameters: Parameters, tolerance: float) -> Floats:
+    """``exact(parameters)`` within about the tolerance, which is checked on the series' last terms."""
+    eta, dispersion = np.broadcast_to(parameters.eta, parameters.shape), parameters.dispersion
+    if eta.size < FEW:
+        return exact(parameters)
+    log_dispersion = np.zeros(1) if dispersion is None else np.log(dispersion)
+    spans = _span(parameters.eta), _span(log_dispersion)
+    if not np.isfinite(spans).all():
+        return exact(parameters)
+    series, rough_axis = _fit(exact, spans, dispersion is not None, tolerance, budget=eta.size // 2)
+    if series is not None:
+        return _sum_series(series, eta, spans[0], (log_dispersion - spans[1][0]) / spans[1][1])
+    lower = np.broadcast_to((eta, log_dispersion)[rough_axis] < spans[rough_axis][0], eta.shape)
+    if lower.all() or not lower.any():
+        return exact(parameters)
+    values = np.empty(eta.shape)
+    for half in (lower, ~lower):
+        values[half] = interpolate(exact, parameters.at(half), tolerance)
+    return values
+
+
+def _span(values: Floats) -> Span:
+    """The middle and half the width."""
+    low, high = float(np.min(values)), float(np.max(values))
+    return (low + high) / 2, max((high - low) / 2, 1e-9)
+
+
+def _fit(
+    exact: Callable[[Parameters], Floats],
+    spans: tuple[Span, Span],
+    dispersed: bool,
+    tolerance: float,
+    budget: int,
+) -> tuple[Floats | None, int]:
+    """Coefficients, with η's degree along the first axis; or None, and the axis that needs too many."""
+    sizes, rough = [24, 12 if dispersed else 1], 0
+    while sizes[rough] <= _MOST_TERMS[rough] and sizes[0] * sizes[1] <= budget:
+        (nodes, by_eta), (other_nodes, by_dispersion) = map(_transform, sizes)
+        eta, log_dispersion = spans[0][0] + spans[0][1] * nodes, spans[1][0] + spans[1][1] * other_nodes
+        table = exact(Parameters(eta[:, None], np.exp(log_dispersion) if dispersed else None))
+        if not np.isfinite(table).all():
+            return None, 0
+        series = by_eta @ table @ by_dispersion.T
+        # What would be lost by cutting the series before each degree.
+        losses = [np.cumsum(np.abs(series).sum(axis=1 - axis)[::-1])[::-1] for axis in (0, 1)]
+        ends = [losses[0][-3], losses[1][-2] if dispersed else 0]
+        if max(ends) < tolerance / 2:
+            rows, columns = (max(np.count_nonzero(loss > tolerance / 2), 1) for loss in losses)
+            return series[:rows, :columns], 0
+        rough = int(np.argmax(ends))
+        sizes[rough] *= 2
+    return None, rough
+
+
+@cache
+def _transform(size: int) -> tuple[Floats, Floats]:
+    """Chebyshev points, and the matrix that turns values there into coefficients."""
+    angles = np.pi * (np.arange(size) + 0.5) / size
+    matrix = 2 / size * np.cos(np.arange(size)[:, None] * angles)
+    matrix[0] /= 2
+    return np.cos(angles), matrix
+
+
+def _sum_series(series: Floats, eta: Floats, span: Span, other: Floats) -> Floats:
+    """Sum over the dispersion's degrees once for each dispersion, then over η's by Clenshaw's recurrence."""
+
+    def by_degree(points: Floats) -> Floats:
+        basis = np.polynomial.chebyshev.chebvander(points.T, series.shape[1] - 1)
+        return np.tensordot(series, basis, (1, -1))
+
+    # Transposed, a block of rows is contiguous, and the draws of a shared dispersion run along it.
+    other = other.reshape((1,) * (eta.ndim - other.ndim) + other.shape)
+    shared = by_degree(other) if other.shape[-1] == 1 else None
+    values = np.empty(eta.shape[::-1])
+    step = max(_BLOCK * eta.shape[-1] // eta.size, 1)
+    for start in range(0, len(values), step):
+        block = slice(start, start + step)
+        coefficients = by_degree(other[..., block]) if shared is None else shared
+        twice = np.subtract(eta[..., block].T, span[0], order="C")
+        twice *= 2 / span[1]
+        last, before, spare = np.zeros((3, *twice.shape))
+        for coefficient in coefficients[:0:-1]:
+            np.multiply(twice, last, out=spare)
+            spare -= before
+            spare += coefficient
+            last, before, spare = spare, last, before
+        values[block] = twice * last / 2 - before + coefficients[0]
+    return values.T
