@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import ExitStack
 from dataclasses import dataclass
+from importlib import import_module
 from itertools import islice
 from numbers import Integral
 from typing import Any
@@ -153,7 +154,7 @@ def _on_processes[Task](function: bytes, tasks: list[Task], workers: int) -> Gen
 
 def _on_cluster[Task](function: bytes, tasks: list[Task], cluster: Any) -> Generator[tuple[Task, Any]]:
     try:
-        import distributed
+        distributed = import_module("distributed")
     except ImportError as error:
         raise GcstanError("A cluster needs Dask. Install gcstan with its extra 'dask'.") from error
 

@@ -17,7 +17,7 @@ from gcstan.errors import FitError, GcstanWarning, ModelError, some
 from gcstan.formula.build import with_priors
 from gcstan.priors.base import Prior
 from gcstan.results.fit import Fit
-from gcstan.results.sensitivity import _coefficient_priors
+from gcstan.results.sensitivity import coefficient_priors
 from gcstan.specification import Specification
 from gcstan.studies.execute import Failure
 from gcstan.studies.scenario import Scenario, Scorer
@@ -74,7 +74,7 @@ class Replicator:
         """Laplace fits that differ only in their hyperparameters' priors share their integration points."""
         groups: dict[str, list[int]] = {}
         for position, spec in enumerate(specs):
-            groups.setdefault(_coefficient_priors(spec), []).append(position)
+            groups.setdefault(coefficient_priors(spec), []).append(position)
         for positions in groups.values():
             shared = None
             if self.method == "laplace" and len(positions) > 1:

@@ -107,7 +107,7 @@ class Scorer:
         spec, draws = self._spec, fit.draws
         parameters = parameter_draws(spec, draws)
         estimates = describe(pooled(np.stack(list(parameters.values()), axis=-1)))
-        row = {}
+        row: dict[str, float] = {}
         for label, (mean, sd, low, _, high) in zip(parameters, estimates, strict=True):
             row |= {label: mean, f"{label}.sd": sd, f"{label}.q2.5": low, f"{label}.q97.5": high}
             if (true := self._values.get(label)) is not None:

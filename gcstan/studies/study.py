@@ -117,14 +117,13 @@ class Study:
 
     @cached_property
     def _replicator(self) -> Replicator:
-        if not isinstance(self.priors, Mapping) or any(
-            choices in ([], ()) for choices in self.priors.values()
-        ):
+        listed = self.priors.values() if isinstance(self.priors, Mapping) else [None]
+        if not all(isinstance(choices, Sequence | Prior) and choices for choices in listed):
             raise ModelError(
                 'priors maps labels to lists, as in {"alpha": ["Gamma(1, 1)", "Gamma(10, 10)"]}.'
             )
         grid = {
-            label: [parse_prior(one) for one in (choices if isinstance(choices, list | tuple) else [choices])]
+            label: [parse_prior(one) for one in ([choices] if isinstance(choices, str | Prior) else choices)]
             for label, choices in self.priors.items()
         }
         lengths = {

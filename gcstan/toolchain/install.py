@@ -66,7 +66,7 @@ async def _install(prefix: Path, downloads: Path, progress: bool) -> None:
             target_prefix=prefix,
             cache_dir=downloads / "packages",
             show_progress=False,
-            reporter=_Reporter(bar.update),
+            reporter=_Reporter(bar.update),  # type: ignore[abstract]
         )
 
 
