@@ -1,8 +1,9 @@
 """The Laplace engine: against R-INLA, up to a million rows, and a grid of 36 priors.
 
-gcstan is timed from the table and the graph's file to the criteria, as the best of three runs, with its modules
-already imported. R-INLA is timed inside inla(), with DIC, WAIC and CPO. It is run where it is installed, except
-on a case that takes it minutes (add --slow); otherwise its recorded time is used, and the table says so.
+gcstan is timed from the table and the graph's file to the criteria, as the best of three runs, with its
+modules already imported. R-INLA is timed inside inla(), with DIC, WAIC and CPO. It is run where it is
+installed, except on a case that takes it minutes (add --slow). Otherwise its recorded time is used, and the
+table says so.
 """
 
 import argparse
@@ -56,7 +57,8 @@ def against_inla(options, clock):
         cells += ["" if np.isnan(alpha) else f"{alpha:.3f}" for alpha in alphas]
         cells += ["passed" if fit.trustworthy else "flagged", theirs.source.split(" (")[0]]
         print(f"| {' | '.join(cells)} |", flush=True)
-    print(f"\nGamma-count rows: geometric mean {np.exp(np.log(ratios).mean()):.1f}×, least {min(ratios):.1f}×.")
+    typical = np.exp(np.log(ratios).mean())
+    print(f"\nGamma-count rows: geometric mean {typical:.1f}×, least {min(ratios):.1f}×.")
     print(f"Recorded means {peers.RECORDED}.")
 
 
@@ -78,7 +80,7 @@ def large_fit(rows, folder, cpu):
 
 
 def scaling(options, _):
-    print("| Rows, two smooths and a map | Seconds | Over the row above | Peak GB | α (true 2) | Self-check |")
+    print("| Rows, two smooths and a map | Seconds | Growth | Peak GB | α (true 2) | Self-check |")
     print("|---:|---:|---:|---:|---:|---|")
     before = None
     for rows in (10_000, 100_000, 1_000_000):

@@ -47,7 +47,7 @@ PAPER_GRID = {
 MOST_COMBINATIONS = 1000
 # Draws behind each row's estimates.
 DRAWS = 2000
-# Reweighted draws are used if they keep this share of their effective number, and their Pareto k is below this.
+# Reweighted draws must keep this share of their effective number, and have a Pareto k below this.
 LEAST_SHARE = 0.3
 LARGEST_SHAPE = 0.5
 
@@ -106,7 +106,7 @@ def _grid(spec: Specification, priors: Mapping[str, Sequence[Prior | str]] | Non
     return grid
 
 
-def _coefficient_priors(spec: Specification) -> str:
+def coefficient_priors(spec: Specification) -> str:
     return repr([(predictor.linear.priors, predictor.linear.shrinkage) for predictor in spec.predictors])
 
 
@@ -117,7 +117,7 @@ def _laplace_rows(
     groups: dict[str, list[int]] = {}
     for position, spec in enumerate(specs):
         if not exact_to_hand or checks.refusal(spec) is None:
-            groups.setdefault(_coefficient_priors(spec), []).append(position)
+            groups.setdefault(coefficient_priors(spec), []).append(position)
     for positions in groups.values():
         try:
             posteriors = Posteriors(specs[positions[0]], [hyperpriors(specs[i]) for i in positions], settings)
@@ -154,7 +154,7 @@ def _laplace_row(posteriors: Posteriors, target: int) -> _Row:
 
 def _reweighted(spec: Specification, draws: Draws, other: Specification) -> _Row | None:
     """The fit's own draws, resampled by the ratio of the priors, if they cover the other posterior."""
-    if _coefficient_priors(spec) != _coefficient_priors(other):
+    if coefficient_priors(spec) != coefficient_priors(other):
         return None
     values = pooled(draws.hyperparameters)
     log_ratios = np.zeros(len(values))

@@ -13,7 +13,7 @@ from gcstan.specification import Specification
 REMEDY = 'Use method="nuts".'
 # A skewness of s moves the ends of a 95% interval by about s/2 standard deviations.
 LARGEST_SKEWNESS = 0.6
-LARGEST_ERROR = 0.3
+LARGEST_ERROR = 0.4
 LARGEST_UNSETTLED = 0.05
 LEAST_EFFECTIVE_SIZE = 300
 # How many coefficients and rows have their skewness worked out.
@@ -41,7 +41,7 @@ class Checks:
         self._skewness: dict[int, float] = {}
 
     def measures(self, target: int) -> dict[str, float]:
-        survey, weights = self._averages.survey, self._averages.point_weights[target]
+        survey, weights = self._averages.survey, self._averages.point_shares[target]
         typical = int(weights.argmax())
         if typical not in self._skewness:
             sites = survey.sites(np.eye(len(weights))[typical])

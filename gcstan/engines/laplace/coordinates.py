@@ -18,9 +18,9 @@ class Coordinates:
     """Maps between values and two other scales. Hyperparameters lie on the last axis.
 
     The *line* is the log or the logit, on which the posterior is sampled. The *warped* scale is the one on
-    which the marginal likelihood is interpolated. That levels off as a standard deviation goes to 0, a negative
-    binomial's shape to infinity, or a share or correlation to its bounds, so those tails are drawn in to a
-    finite end.
+    which the marginal likelihood is interpolated. That levels off as a standard deviation goes to 0, a
+    negative binomial's shape to infinity, or a share or correlation to its bounds, so those tails are drawn
+    in to a finite end.
     """
 
     def __init__(self, hyperparameters: Sequence[Hyperparameter], centre: Floats) -> None:

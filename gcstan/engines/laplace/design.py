@@ -1,4 +1,4 @@
-"""Where to evaluate the marginal likelihood: round the mode, where a prior may make another, and where needed."""
+"""Where to evaluate the marginal likelihood: round the mode, at any second one, and where it is unsure."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -11,7 +11,7 @@ from gcstan.engines.laplace.pool import Target, distinct
 
 
 def quadratic_design(covariance: Floats) -> Floats:
-    """Offsets from a centre that just fix a quadratic: both ends of each axis, and one for each pair of axes."""
+    """Offsets that just fix a quadratic: both ends of each axis, and one between each pair of axes."""
     size = len(covariance)
     sd = np.sqrt(covariance.diagonal())
     eigenvalues, vectors = np.linalg.eigh(covariance / np.outer(sd, sd))

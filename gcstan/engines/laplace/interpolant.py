@@ -25,9 +25,6 @@ class Interpolant:
         self._level = heights.max()
         self._coefficients = self._inverse[:, :count] @ (heights - self._level)
         self.spare = count - terms
-        # What turns the kernel's units into a variance near each point: the squared error of predicting that
-        # point from the others, over its variance in those units.
-        self.amplitudes = self._coefficients[:count] ** 2 / (np.abs(self._inverse.diagonal()[:count]) + 1e-12)
 
     def whiten(self, places: Floats) -> Floats:
         return (places - self._origin) @ self._whitener
@@ -51,6 +48,15 @@ class Interpolant:
     def weights(self, places: Floats) -> Floats:
         """Places × points: what interpolates any other quantity known at the points."""
         return self._basis(places) @ self._inverse[:, : len(self.knots)]
+
+    def amplitudes(self, known: Floats) -> Floats:
+        """What turns the kernel's units into a variance near each point, for the worst of these columns.
+
+        It is the squared error of predicting that point from the others, over its variance in those units.
+        """
+        inverse = self._inverse[: len(self.knots), : len(self.knots)]
+        bends = inverse @ (known - known[0])
+        return np.asarray((bends**2).max(axis=1) / (np.abs(inverse.diagonal()) + 1e-12))
 
     def variances(self, places: Floats) -> Floats:
         """Of the error at each place, in the kernel's units."""

@@ -16,6 +16,7 @@ type Target = tuple[Density, ...]
 
 DEGREES = 4
 SCOUTS_SHARE = 0.15
+TEMPERING = 0.6
 # Beyond this on the line, values overflow or meet their bounds in floating point.
 FARTHEST = 30.0
 
@@ -35,6 +36,12 @@ class Pool:
     @cached_property
     def effective_sizes(self) -> Floats:
         return np.asarray(1 / (self.weights**2).sum(axis=1))
+
+    def tempered(self, targets: int | slice, bonus: Floats | float = 0.0) -> Floats:
+        """Weights for the posterior times exp(bonus), raised to a power so that they reach into its tails."""
+        boost = np.exp(TEMPERING * bonus - (1 - TEMPERING) * self.log_proposal)
+        weights = self.weights[targets] ** TEMPERING * boost
+        return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
 
 
 def log_priors(targets: Sequence[Target], coordinates: Coordinates, line: Floats) -> Floats:

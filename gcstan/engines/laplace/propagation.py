@@ -38,7 +38,7 @@ class Rows(NamedTuple):
     log_weight: Floats
     # The predictor's distribution without one replicate of the row, relative to the reference.
     cavity_mean: Floats
-    cavity_variance: Floats
+    log_cavity_variance: Floats
     mean_log_likelihood: Floats
     variance_log_likelihood: Floats
     log_mean_likelihood: Floats
@@ -53,6 +53,7 @@ class Point:
     log_marginal: float
     mean: Floats
     # Of the linear coefficients, in the data's units.
+    linear_means: Floats
     linear_variances: Floats
     rows: Rows
     # Whether the sweeps settled and the quadrature resolved every row.
@@ -115,7 +116,8 @@ class Propagation:
         reported = self.latent.spec.predictors[0].linear.to_reported
         variances = np.vecdot(reported @ sweep.linear_covariance, reported)
         mean = sweep.mean + sweep.step
-        return Point(values, sweep.log_marginal, mean, variances, self._rows(sweep), bool(settled))
+        means = reported @ mean[self.latent.system.pattern.dense]
+        return Point(values, sweep.log_marginal, mean, means, variances, self._rows(sweep), bool(settled))
 
     def _attempt(self, values: Floats, sites: Sites) -> Sweep | None:
         try:
@@ -134,7 +136,7 @@ class Propagation:
         mean, shift = self.reference + move, pattern.times(move)
         covariance = system.covariance()
         # The floor is for a row whose predictor is fixed.
-        variance = np.maximum(pattern.row_variances(covariance), 1e-12)
+        variance = np.maximum(pattern.row_variances(covariance), 1e-20)
         sd = np.sqrt(variance)
         slopes = sites.slopes - sites.weights * shift
         pull, leverage = share * slopes * sd, share * sites.weights * variance
@@ -183,7 +185,7 @@ class Propagation:
             sweep.proposal.slopes,
             np.log(sweep.proposal.weights),
             sweep.shift + sd * (unseen - pull) / rest,
-            sd**2 / rest,
+            np.log(sd**2 / rest),
             tilted.mean_log_likelihood + gain,
             np.maximum(tilted.variance_log_likelihood - 2 * sweep.leverage * gain, 0),
             tilted.log_mean_likelihood + gain / (1 + sweep.leverage),

@@ -11,8 +11,8 @@ from gcstan.arrays import Floats
 from gcstan.families.base import Parameters
 from gcstan.families.likelihood import Likelihood
 
-# Evaluations of the likelihood in one call, few enough to stay in cache.
-CHUNK = 65_536
+# Evaluations of the likelihood in one call, which bounds the scratch memory.
+CHUNK = 200_000
 
 
 class Tilted(NamedTuple):
@@ -89,7 +89,7 @@ def tilt(
         for start in range(0, len(chosen), step):
             rows = chosen[start : start + step]
             part, z = likelihood.take(rows), rule.nodes[:, None]
-            values = part.log_likelihood(Parameters(mean[rows] + sd[rows] * z, dispersion))
+            values = part.log_likelihood_many(Parameters(mean[rows] + sd[rows] * z, dispersion))
             site = z * (pull[rows] - leverage[rows] * z / 2)
             tilted = _integrate(rule, np.maximum(values, -1e100), site, np.minimum(part.weights, 1))
             result[:, rows] = tilted

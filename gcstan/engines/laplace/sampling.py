@@ -9,7 +9,7 @@ from gcstan.engines.laplace.averages import Averages
 SPREAD = 0.2
 MOST_GROUPS = 24
 # Numbers in one block of draws, which bounds the scratch memory.
-BLOCK = 1_000_000
+BLOCK = 250_000
 
 
 def joint_draws(
@@ -29,30 +29,32 @@ def joint_draws(
 
     slots = rng.permutation(2 * pairs).reshape(2, pairs)
     coefficients = np.empty((2 * pairs, latent.size))
-    for group in _groups(line):
-        # Where the data say little, a variance is the square of its scale: so take the root mean square.
-        place = np.where(
-            coordinates.scales, np.sqrt((warped[group] ** 2).mean(axis=0)), warped[group].mean(axis=0)
-        )
-        values = coordinates.values(coordinates.unwarp(place))
-        sites = survey.sites(interpolant.weights(place[None])[0])
+    squares = averages.values[chosen] ** 2
+    # Where the data say little, a variance is the square of its scale. So large scales count for more, and
+    # a group is represented by their root mean square.
+    importance = np.max(squares / squares.mean(axis=0), axis=1, where=coordinates.scales, initial=1.0)
+    for group in _groups(line, importance):
+        middle = coordinates.unwarp(warped[group].mean(axis=0))
+        middle = np.where(coordinates.scales, np.log(squares[group].mean(axis=0)) / 2, middle)
+        values = coordinates.values(middle)
+        sites = survey.sites(interpolant.weights(coordinates.warp(middle)[None])[0])
         latent.system.factorise(latent.prior.weights(values), sites.weights)
-        for block in np.array_split(group, -(-len(group) // max(64, BLOCK // max(latent.size, 1)))):
-            deviations = latent.system.deviations(_normals(latent.size, len(block), rng)).T
+        for block in np.array_split(group, -(-len(group) // max(48, BLOCK // max(latent.size, 1)))):
+            deviations = latent.system.deviations(_normals(latent.size, len(block), rng)).T.copy()
             means = mixes[block] @ averages.point_means
             coefficients[slots[0, block]] = means + deviations
-            coefficients[slots[1, block]] = means - deviations
+            coefficients[slots[1, block]] = np.subtract(means, deviations, out=means)
     hyperparameters = np.empty((2 * pairs, line.shape[1]))
     hyperparameters[slots] = averages.values[chosen]
     return coefficients[:count], hyperparameters[:count]
 
 
-def _groups(line: Floats) -> list[Ints]:
+def _groups(line: Floats, importance: Floats) -> list[Ints]:
     """Split the draws, the most varied group first, at the mean of its most varied hyperparameter."""
 
     def described(group: Ints) -> tuple[float, Ints, Floats]:
         variances = line[group].var(axis=0)
-        return len(group) * float(variances.max(initial=0) - SPREAD**2), group, variances
+        return float(importance[group].sum() * (variances.max(initial=0) - SPREAD**2)), group, variances
 
     groups = [described(np.arange(len(line)))]
     while len(groups) < MOST_GROUPS and groups[-1][0] > 0:

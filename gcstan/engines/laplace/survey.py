@@ -19,14 +19,13 @@ from gcstan.engines.latent.model import LatentModel
 from gcstan.errors import FitError
 
 # The root mean square error of the log marginal likelihood that is aimed for. An error of e moves no
-# posterior mean by more than e standard deviations.
-TOLERANCE = 0.1
+# posterior mean by more than e standard deviations. Spread over many hyperparameters it moves each far less,
+# so it grows with their number.
+TOLERANCE, WIDEST_TOLERANCE = 0.1, 0.25
 # The effective number of weighted draws that is aimed for.
 EFFECTIVE_SIZE = 2000
 LARGEST_POOL = 65_536
 CANDIDATES = 192
-# Candidates for new points come from the posterior raised to this power, so that they reach into its tails.
-TEMPERING = 0.6
 
 
 class Survey:
@@ -82,21 +81,30 @@ class Survey:
         size = len(metric)
         count = 1024 + 128 * (len(self.targets) + size)
         attempts = len(self.points) + (40 + 30 * size) * (1 + (len(self.targets) > 1))
+        tolerance = np.clip(TOLERANCE * np.sqrt(size / 2), TOLERANCE, WIDEST_TOLERANCE)
         final = False
         while True:
             self.pool = self._draw(proposal, count, final)
             warped = self.coordinates.warp(self.pool.line)
             self.errors, doubts = self._errors(warped)
-            lacking = size + 2 - self.interpolant.spare
-            if (self.errors.max() < TOLERANCE * (1 + final / 2) and lacking <= 0) or attempts <= len(self.points):
+            lacking = max(size + 2, 6) - self.interpolant.spare
+            if (self.errors.max() < tolerance * (1 + final / 2) and lacking <= 0) or attempts <= len(
+                self.points
+            ):
                 if final:
                     return
                 final = True
                 continue
             final = False
             # More at once while the error is large: a round costs as much as a point of a small model.
-            batch = max(lacking, min(size + 1, int(self.errors.max() / TOLERANCE) + 1), len(self.points) // 8)
-            candidates = resample(self._interest(doubts), CANDIDATES, self._rng)
+            batch = max(
+                min(lacking, size + 2),
+                min(size + 1, int(self.errors.max() / tolerance) + 1),
+                len(self.points) // 8,
+            )
+            # Look where the worst known targets have mass, or may have it.
+            interest = (self.errors**2 + 1e-12) @ self.pool.tempered(slice(None), np.minimum(doubts, 2.0))
+            candidates = resample(interest, CANDIDATES, self._rng)
             known = len(self.points)
             for best in candidates[most_informative(self.interpolant.covariances(warped[candidates]), batch)]:
                 weights = np.zeros(len(self.points))
@@ -128,15 +136,12 @@ class Survey:
         """The interpolant's standard error over each target's posterior, and at each draw."""
         variances = self.interpolant.variances(warped)
         nearest = self.interpolant.distances(warped).argmin(axis=1)
-        amplitudes = self.pool.weights @ self.interpolant.amplitudes[nearest]
+        # The linear coefficients' means are held to the same tolerance, in standard deviations.
+        sds = np.sqrt(np.mean([point.linear_variances for point in self.points], axis=0))
+        known = np.array([[point.log_marginal, *(point.linear_means / sds)] for point in self.points])
+        amplitudes = self.pool.weights @ self.interpolant.amplitudes(known)[nearest]
         errors = np.sqrt(amplitudes * (self.pool.weights @ variances))
         return errors, np.sqrt(amplitudes.mean() * variances)
-
-    def _interest(self, doubts: Floats) -> Floats:
-        """Weights for candidates: the tempered posteriors, as high as they may be, of the worst known targets."""
-        boost = np.exp(TEMPERING * np.minimum(doubts, 2.0) - (1 - TEMPERING) * self.pool.log_proposal)
-        tempered = self.pool.weights**TEMPERING * boost
-        return np.asarray((self.errors**2 + 1e-12) / tempered.sum(axis=1) @ tempered)
 
     def _fit(self, metric: Floats) -> None:
         heights = np.array([point.log_marginal for point in self.points])
@@ -162,7 +167,7 @@ class Survey:
         return point is not None
 
     def _scout(self, line: Floats) -> bool:
-        """Keep a far point only if some target's posterior there is comparable with its height at the centre."""
+        """Keep a far point only if some target's posterior there is comparable with the centre's."""
         point = self._evaluate(line, np.eye(len(self.points))[0])
         if point is None:
             return False

@@ -22,7 +22,7 @@ def merge_rows(spec: Specification) -> tuple[Ints, Ints]:
 
 
 def distinct_rows(designs: list[Sparse], features: list[Floats], among: Ints) -> tuple[Ints, Ints]:
-    """Among these rows, the first of each set that is equal in all designs and features, and each row's set."""
+    """Among these rows, the first of each set with equal designs and features, and each row's set."""
     # Equal rows of a design have equal projections, and others do not, down to rounding error.
     directions = np.random.default_rng(0).normal(size=(designs[0].shape[1], 2))
     projections = [column for design in designs for column in (design @ directions).T]

@@ -1,0 +1,123 @@
+"""Each row's share of DIC, WAIC, CPO and PIT, with its predictor and the hyperparameters integrated out."""
+
+import numpy as np
+from scipy.special import ndtr
+
+from gcstan.arrays import Floats, Ints
+from gcstan.engines.draws import Pointwise
+from gcstan.engines.laplace.propagation import Rows
+from gcstan.engines.laplace.quadrature import gauss_rule
+from gcstan.engines.laplace.survey import Survey
+from gcstan.families.base import Parameters
+
+# A row's leave-one-out figures are marked unreliable if leaving it out moves its predictor by this many
+# standard deviations, or moves this share of the hyperparameters' posterior.
+FARTHEST_CAVITY = 6.0
+LARGEST_SHIFT = 0.6
+# Nodes × rows that are worked on at once.
+BLOCK = 200_000
+# The PIT takes the dispersion as fixed within slices of its posterior, of about this sd on the log scale.
+SLICE = 0.15
+
+
+def integrate_rows(survey: Survey, line: Floats, weights: Floats, *, pit: bool) -> Pointwise:
+    """By a rule with these nodes and weights, for every row of the specification."""
+    latent = survey.latent
+    count = len(latent.likelihood.counts)
+    mixes = survey.interpolant.weights(survey.coordinates.warp(line))
+    step = max(1, BLOCK // max(mixes.shape))
+    parts = []
+    for start in range(0, count, step):
+        where = slice(start, start + step)
+        known = np.array([[field[where] for field in point.rows] for point in survey.points], dtype=float)
+        rows = Rows(*(mixes @ known.swapaxes(0, 1)))
+        parts.append(_mix(survey, np.arange(start, min(start + step, count)), rows, line, weights, pit))
+    whole = np.full((len(parts[0]), len(latent.spec.data)), np.nan)
+    whole[:, latent.spec.likelihood.observed] = np.hstack(parts)[:, latent.merged_into]
+    return Pointwise(*whole)
+
+
+def _mix(survey: Survey, positions: Ints, rows: Rows, line: Floats, weights: Floats, pit: bool) -> Floats:
+    """``rows`` holds nodes × rows."""
+    mean = weights @ rows.mean_log_likelihood
+    variance = weights @ (
+        np.maximum(rows.variance_log_likelihood, 0) + (rows.mean_log_likelihood - mean) ** 2
+    )
+    best, worst = rows.log_mean_likelihood.max(axis=0), rows.log_cpo.min(axis=0)
+    log_mean = best + np.log(weights @ np.exp(rows.log_mean_likelihood - best))
+    # Without a row, a node's weight is divided by the probability that it gave that row.
+    without = weights[:, None] * np.exp(worst - rows.log_cpo)
+    total = without.sum(axis=0)
+    without /= total
+    log_cpo = np.minimum(worst - np.log(total), 0)
+
+    share = survey.propagation.share[positions]
+    slope, curvature = share * (weights @ rows.slope), share * np.exp(weights @ rows.log_weight)
+
+    def cavity(nodes: Ints | slice) -> tuple[Floats, Floats, Floats, Floats]:
+        """Its mean and sd over these nodes, and the site in its z, which is pull·z − stiffness·z²/2."""
+        own = without[nodes] + 1e-300
+        own /= own.sum(axis=0)
+        centre = (own * rows.cavity_mean[nodes]).sum(axis=0)
+        spread = np.exp(rows.log_cavity_variance[nodes]) + (rows.cavity_mean[nodes] - centre) ** 2
+        sd = np.sqrt((own * spread).sum(axis=0))
+        return centre, sd, (slope - curvature * centre) * sd, curvature * sd**2
+
+    whole = cavity(slice(None))
+    unreliable = ~(np.abs(whole[2]) / (1 + whole[3]) < FARTHEST_CAVITY)
+    unreliable |= np.abs(without - weights[:, None]).sum(axis=0) / 2 > LARGEST_SHIFT
+    below = np.full(len(positions), 0.0 if pit else np.nan)
+    slices = _slices(survey, line, weights) if pit else []
+    for nodes, dispersion in slices:
+        own = whole if len(slices) == 1 else cavity(nodes)
+        below += without[nodes].sum(axis=0) * _below(survey, positions, dispersion, *own)
+    below = np.minimum(below, -np.expm1(log_cpo))
+    return np.array(
+        [mean, variance, log_mean, log_cpo, below, np.minimum(below + np.exp(log_cpo), 1), unreliable]
+    )
+
+
+def _slices(survey: Survey, line: Floats, weights: Floats) -> list[tuple[Ints, Floats | None]]:
+    """Sets of nodes with a like dispersion, each with its geometric mean."""
+    if survey.latent.spec.dispersion is None:
+        return [(np.arange(len(line)), None)]
+    along = line[:, 0]
+    sd = np.sqrt(weights @ (along - weights @ along) ** 2)
+    sets = np.array_split(np.argsort(along), min(int(sd / SLICE) + 1, 4, len(line)))
+    return [(nodes, np.exp([np.average(along[nodes], weights=weights[nodes] + 1e-300)])) for nodes in sets]
+
+
+def _below(
+    survey: Survey,
+    positions: Ints,
+    dispersion: Floats | None,
+    centre: Floats,
+    sd: Floats,
+    pull: Floats,
+    stiffness: Floats,
+) -> Floats:
+    """P(Y < y), with the predictor drawn from its cavity."""
+    below = np.empty(len(positions))
+    tiers = np.digitize(np.maximum(stiffness, sd**2), [0.03, 1.0])
+    for tier in np.unique(tiers):
+        own = np.flatnonzero(tiers == tier)
+        if tier < 2:
+            rule = gauss_rule((2, 5)[tier])
+            z, weights = rule.nodes[:, None], rule.weights[:, None]
+        else:
+            z, weights = _across_step(pull[own] / stiffness[own], stiffness[own] ** -0.5)
+        eta = survey.propagation.eta[positions[own]] + centre[own] + sd[own] * z
+        bounds = survey.latent.likelihood.take(positions[own]).cdf_bounds(Parameters(eta, dispersion))
+        below[own] = (weights * bounds[0]).sum(axis=0)
+    return below
+
+
+def _across_step(middle: Floats, width: Floats) -> tuple[Floats, Floats]:
+    """Nodes and weights for a standard normal, for an integrand that changes only near ``middle``."""
+    low, high = np.clip([middle - 6 * width, middle + 5 * width], -4.5, 4.5)
+    z = np.linspace(low, high, 12)
+    weights = np.exp(-(z**2) / 2) * (z[1] - z[0]) / np.sqrt(2 * np.pi)
+    # The ends take the tails, and the inner nodes keep the trapezoid rule's accuracy.
+    weights[0] = ndtr((z[0] + z[1]) / 2)
+    weights[-1] = np.maximum(1 - weights[:-1].sum(), 0)
+    return z, weights / weights.sum(axis=0)
