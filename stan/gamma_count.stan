@@ -5,6 +5,7 @@
 // The work is done in plain arithmetic, with derivatives by formula. Each result returns as its
 // tangent plane, which gives automatic differentiation the right value and gradient at little cost.
 // Arguments are always plain variables: when Stan inlines a call, it repeats their expressions.
+// Inner loops subtract where they could add, since Stan turns a + b * c into a slow call of fma.
 
 /**
  * The value of x in whole numbers, which carry no gradient: x = words[1] / 2^21 + words[2] / 2^51,
@@ -15,19 +16,25 @@ array[,] int value_in_words(vector x, real stiffness) {
   int top = 2097152;
   for (i in 1:n)
     while (top < 536870912 && (x[i] >= top / 2097152.0 || x[i] < -top / 2097152.0)) top *= 2;
-  array[n] int high = rep_array(-top, n);
+  array[n] int high = rep_array(top, n);
   array[n] int low = rep_array(0, n);
   int bit = top;
   while (bit > 0) {
-    for (i in 1:n) high[i] += bit * (x[i] >= (high[i] + bit) / 2097152.0);
+    for (i in 1:n) high[i] -= bit * (x[i] < (high[i] - bit) / 2097152.0);
     bit = bit %/% 2;
   }
   bit = 536870912;
   while (bit > 0 && stiffness > 2147483648.0 / bit) {
-    for (i in 1:n) low[i] += bit * (x[i] >= (high[i] + (low[i] + bit) / 1073741824.0) / 2097152.0);
+    for (i in 1:n) low[i] -= bit * (x[i] < (high[i] + (low[i] - bit) / 1073741824.0) / 2097152.0);
     bit = bit %/% 2;
   }
   return {high, low};
+}
+
+vector value_of_words(array[,] int words) {
+  vector[size(words[1])] x;
+  for (i in 1:rows(x)) x[i] = (words[1, i] + words[2, i] / 1073741824.0) / 2097152.0;
+  return x;
 }
 
 /**
@@ -79,7 +86,8 @@ matrix contour_integral(real a, real width, real mu, int nodes, vector log_r) {
   }
   matrix[4, rows(log_r)] result;
   for (i in 1:rows(log_r)) {
-    real t = expm1(log_r[i]);
+    real r = exp(log_r[i]);
+    real t = mu > 1e4 ? expm1(log_r[i]) : r - 1;
     real sum_e = 0;
     real sum_f = 0;
     real sum_e_log = 0;
@@ -166,50 +174,36 @@ matrix gamma_count_mass(real y, real alpha, vector eta) {
 }
 
 /**
- * For each of n rows, the intercept and the slopes in eta and log alpha of the tangent plane to
- * log P(Y = count), or if `tails` to the log odds of Y >= count. Stan does not inline an overloaded
- * function, so this one, whose arguments are all whole numbers, runs without tracking gradients.
+ * The tangent plane to the weighted sum of log P(Y = count): its slopes, then its intercept.
  *
- * @param words The rows' eta, then log alpha.
+ * @param at The rows' eta, then log alpha.
  */
-matrix gamma_count_tangent(array[,] int runs, array[,] int words, int n, int tails) {
-  vector[size(words[1])] at;
-  for (i in 1:rows(at)) at[i] = (words[1, i] + words[2, i] / 1073741824.0) / 2097152.0;
-  matrix[3, n] planes;
+vector gamma_count_plane(array[,] int runs, vector at, data vector weight) {
+  int n = rows(weight);
+  vector[rows(at) + 1] plane = zeros_vector(rows(at) + 1);
+  real intercept = 0;
   int done = 0;
   for (run in runs) {
     real log_alpha = at[n + run[2]];
     real alpha = exp(log_alpha);
     vector[run[3]] eta = segment(at, done + 1, run[3]);
-    matrix[3, run[3]] found;
-    if (tails) found = gamma_count_tail(run[1], alpha, eta);
-    else found = gamma_count_mass(run[1], alpha, eta);
+    matrix[3, run[3]] mass = gamma_count_mass(run[1], alpha, eta);
     for (i in 1:run[3]) {
-      planes[1, done + i] = found[1, i] - found[2, i] * eta[i] - found[3, i] * log_alpha;
-      planes[2, done + i] = found[2, i];
-      planes[3, done + i] = found[3, i];
+      real w = weight[done + i];
+      plane[done + i] = w * mass[2, i];
+      plane[n + run[2]] += w * mass[3, i];
+      intercept -= w * (mass[2, i] * eta[i] - (mass[1, i] - mass[3, i] * log_alpha));
     }
     done += run[3];
   }
-  return planes;
+  plane[rows(at) + 1] = intercept;
+  return plane;
 }
 
-/** One plane for the weighted sum of log P(Y = count): its slopes in eta and log alpha, then its intercept. */
-vector gamma_count_tangent(array[,] int runs, array[,] int words, data vector weight) {
-  int n = rows(weight);
-  matrix[3, n] planes = gamma_count_tangent(runs, words, n, 0);
-  int last = size(words[1]) + 1;
-  vector[last] plane = zeros_vector(last);
-  int done = 0;
-  for (run in runs) {
-    for (i in done + 1:done + run[3]) {
-      plane[i] = weight[i] * planes[2, i];
-      plane[n + run[2]] += weight[i] * planes[3, i];
-      plane[last] += weight[i] * planes[1, i];
-    }
-    done += run[3];
-  }
-  return plane;
+/** Stan does not inline an overloaded function. This one takes only data, so it tracks no gradients. */
+vector gamma_count_plane(array[,] int runs, array[,] int words, data vector weight) {
+  vector[size(words[1])] at = value_of_words(words);
+  return gamma_count_plane(runs, at, weight);
 }
 
 /** About how fast the slope in eta can change near its zero. */
@@ -224,7 +218,7 @@ real gamma_count_lpmf(array[,] int runs, vector eta, vector alpha, data vector w
   vector[rows(eta) + rows(alpha)] x = append_row(eta, log(alpha));
   real stiffness = gamma_count_stiffness(runs, alpha);
   array[2, rows(x)] int words = value_in_words(x, stiffness);
-  return dot_product(gamma_count_tangent(runs, words, weight), append_row(x, 1.0));
+  return dot_product(gamma_count_plane(runs, words, weight), append_row(x, 1.0));
 }
 
 real gamma_count_lpmf(array[,] int runs, vector eta, real alpha, data vector weight) {

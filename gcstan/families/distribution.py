@@ -9,7 +9,7 @@ from gcstan.arrays import Floats, Mask
 from gcstan.errors import ModelError
 from gcstan.families.base import Parameters
 from gcstan.families.gamma_count import GammaCount
-from gcstan.families.interpolated import Interpolated
+from gcstan.families.interpolated import TIGHT, Interpolated
 from gcstan.families.ranges import quantile
 from gcstan.families.renewal import event_variance
 
@@ -64,7 +64,7 @@ class GammaCountDistribution:
     @np.errstate(all="ignore")
     def mean(self, alpha: ArrayLike, rate: ArrayLike) -> Any:
         _, parameters, valid = _arguments(0, alpha, rate)
-        return _filled(Interpolated(_FAMILY).mean(parameters), valid)
+        return _filled(Interpolated(_FAMILY, TIGHT).mean(parameters), valid)
 
     @np.errstate(all="ignore")
     def var(self, alpha: ArrayLike, rate: ArrayLike) -> Any:

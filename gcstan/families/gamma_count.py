@@ -8,7 +8,8 @@ import numpy as np
 from scipy import special
 
 from gcstan.arrays import Floats
-from gcstan.families.base import Counts, LogProbability, Parameters
+from gcstan.families.base import Counts, LogProbability, Parameters, pick
+from gcstan.families.contour import contour_log_pmf
 from gcstan.families.renewal import count_events, expected_events
 from gcstan.families.tails import TINY, TailDistribution
 
@@ -20,6 +21,20 @@ class GammaCount(TailDistribution):
     def alpha(self, parameters: Parameters) -> Floats | float:
         assert parameters.dispersion is not None
         return parameters.dispersion
+
+    def log_pmf(self, counts: Counts, parameters: Parameters, derivatives: bool = False) -> LogProbability:
+        alpha, shape = np.asarray(self.alpha(parameters)), parameters.shape
+        if alpha.size > 1 or np.ndim(counts) != 1 or np.shape(counts) != shape[-1:] or np.prod(shape) < 200:
+            return super().log_pmf(counts, parameters, derivatives)
+        eta = np.broadcast_to(parameters.eta, shape)
+        found = contour_log_pmf(np.asarray(counts), alpha.item(), eta, derivatives)
+        # Far in a tail the rule's own error would swamp the curvature.
+        left = ~((found.value > (-100 if derivatives else -np.inf)) & (found.value <= 0))
+        if left.any():
+            rest = super().log_pmf(pick(counts, left), parameters.at(left), derivatives)
+            for values, replacement in zip(found[: 3 if derivatives else 1], rest, strict=False):
+                np.place(np.asarray(values), left, replacement)
+        return found
 
     def at_least(self, k: Counts, parameters: Parameters) -> Floats:
         alpha = self.alpha(parameters)

@@ -10,20 +10,21 @@ from gcstan.arrays import Floats, Ints
 from gcstan.families.base import Counts, Distribution, LogProbability, Parameters
 from gcstan.families.chebyshev import FEW, interpolate
 
-_PROBABILITY_TOLERANCE = 2e-7
-_MEAN_TOLERANCE = 1e-10
+# Tolerances on the log scale.
+LOOSE, TIGHT = 2e-7, 1e-10
 
 type RangeFunction = Callable[[Counts, Counts, Parameters], Floats]
 
 
 @dataclass(frozen=True)
 class Interpolated(Distribution):
-    """Log probabilities within 1e-6 and means to nine digits, from one table for each distinct range of counts.
+    """Probabilities and means from one table for each distinct range of counts.
 
     It lies beneath the wrappers, so no table needs a third axis for the zeros. It gives no derivatives.
     """
 
     inner: Distribution
+    tolerance: float
 
     def log_between(
         self, low: Counts, high: Counts, parameters: Parameters, derivatives: bool = False
@@ -31,7 +32,7 @@ class Interpolated(Distribution):
         def exact(low: Counts, high: Counts, parameters: Parameters) -> Floats:
             return self.inner.log_between(low, high, parameters).value
 
-        return LogProbability(_by_range(exact, low, high, parameters, _PROBABILITY_TOLERANCE))
+        return LogProbability(_by_range(exact, low, high, parameters, self.tolerance))
 
     def log_pmf(self, counts: Counts, parameters: Parameters, derivatives: bool = False) -> LogProbability:
         def exact(counts: Counts, _: Counts, parameters: Parameters) -> Floats:
@@ -40,7 +41,7 @@ class Interpolated(Distribution):
         if parameters.dispersion is None:
             # Poisson's formula is quicker than any table.
             return self.inner.log_pmf(counts, parameters)
-        return LogProbability(_by_range(exact, counts, counts, parameters, _PROBABILITY_TOLERANCE))
+        return LogProbability(_by_range(exact, counts, counts, parameters, self.tolerance))
 
     def mean(self, parameters: Parameters, low: Counts = 0.0, high: Counts = np.inf) -> Floats:
         def exact(low: Counts, high: Counts, parameters: Parameters) -> Floats:
@@ -49,7 +50,7 @@ class Interpolated(Distribution):
         large = np.prod(parameters.shape) >= FEW
         if not large or (self.inner.rate_is_mean and np.all(low <= 0) and np.all(high == np.inf)):
             return self.inner.mean(parameters, low, high)
-        return np.exp(_by_range(exact, low, high, parameters, _MEAN_TOLERANCE))
+        return np.exp(_by_range(exact, low, high, parameters, self.tolerance))
 
     def rvs(self, parameters: Parameters, rng: np.random.Generator) -> Floats:
         return self.inner.rvs(parameters, rng)

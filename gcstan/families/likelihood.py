@@ -9,6 +9,7 @@ import numpy as np
 
 from gcstan.arrays import Floats, Ints, Mask
 from gcstan.families.base import Counts, Distribution, LogProbability, Parameters
+from gcstan.families.interpolated import LOOSE, TIGHT
 from gcstan.families.registry import Family
 from gcstan.families.response import by_position, checked_response
 from gcstan.families.wrappers import Truncated
@@ -52,7 +53,7 @@ class Likelihood(Record):
     def key(self) -> Floats:
         """Finite, and equal for rows that say the same."""
         columns = np.column_stack([self.low, self.high, self.lb, self.ub])
-        return np.nan_to_num(columns, nan=-2.0, posinf=-1.0)
+        return np.asarray(np.nan_to_num(columns, nan=-2.0, posinf=-1.0))
 
     @cached_property
     def typical(self) -> Floats:
@@ -97,7 +98,7 @@ class Likelihood(Record):
     @np.errstate(all="ignore")
     def mean(self, parameters: Parameters) -> Floats:
         """E[Y], to nine digits."""
-        return self._interpolated.mean(parameters)
+        return self._within_bounds(self.family.distribution(TIGHT)).mean(parameters)
 
     @np.errstate(all="ignore")
     def pmf(self, counts: Counts | Ints, parameters: Parameters) -> Floats:
@@ -114,7 +115,7 @@ class Likelihood(Record):
 
     @cached_property
     def _interpolated(self) -> Distribution:
-        return self._within_bounds(self.family.distribution(interpolated=True))
+        return self._within_bounds(self.family.distribution(LOOSE))
 
     def _within_bounds(self, distribution: Distribution) -> Distribution:
         if not self.truncated.any():

@@ -29,7 +29,7 @@ class NegativeBinomial(TailDistribution):
         if np.all(k == 1):
             return -np.expm1(k * shape * log_q)
         # Close to 1, p has lost the digits that matter.
-        return np.where(log_q > -7, special.betainc(k, shape, np.exp(log_p)), np.nan)
+        return np.asarray(np.where(log_q > -7, special.betainc(k, shape, np.exp(log_p)), np.nan))
 
     def log_tails(self, k: Floats, parameters: Parameters) -> tuple[Floats, Floats]:
         shape, log_p, log_q = _log_shares(parameters)

@@ -43,9 +43,10 @@ class Family(Record):
         """The label of the dispersion parameter, if there is one."""
         return _BASES[self.base][1]
 
-    def distribution(self, *, interpolated: bool = False) -> Distribution:
+    def distribution(self, tolerance: float | None = None) -> Distribution:
+        """Exact, unless a tolerance allows interpolation."""
         inner = _BASES[self.base][0]
-        inner = Interpolated(inner) if interpolated else inner
+        inner = inner if tolerance is None else Interpolated(inner, tolerance)
         if self.zeros is None:
             return inner
         return hurdle(inner) if self.zeros == "hurdle" else ZeroInflated(inner)

@@ -101,6 +101,5 @@ def _whole(values: Floats) -> Mask:
 def _censoring_codes(given: Any) -> Ints:
     """Anything unknown gets a code above the known ones."""
     spellings, positions = np.unique(given, return_inverse=True)
-    return np.array([_CODES.get(text.strip().lower(), _INTERVAL + 1) for text in spellings], dtype=int)[
-        positions
-    ]
+    codes = [_CODES.get(text.strip().lower(), _INTERVAL + 1) for text in spellings]
+    return np.take(np.array(codes, dtype=int), positions)

@@ -1,7 +1,8 @@
 """A likelihood as part of a Stan program.
 
-Exact counts are *points*, which go through the family's pmf. All else is a weighted sum of the log probabilities
-of *ranges*, and each range lies between two *tails* P(Y ≥ k). So a wrapper needs no code for any one family.
+Exact counts are *points*, which go through the family's pmf. All else is a weighted sum of the log
+probabilities of *ranges*, and each range lies between two *tails* P(Y ≥ k). So a wrapper needs no code for
+any one family.
 """
 
 from typing import Any
@@ -28,8 +29,9 @@ _LARGEST_INT = 2**31 - 1
 def stan_likelihood(likelihood: Likelihood, dispersion_pattern: Ints | None) -> tuple[Ints, StanPart]:
     """The order in which the program wants the rows, all of them observed, and its part of the program.
 
-    The part reads ``eta``, ``dispersion`` and ``zero_eta``. If ``dispersion_pattern`` is given, ``dispersion`` is
-    a vector, and the pattern holds each row's position in it, from 0. Poisson's log y! is dropped.
+    The part reads ``eta``, ``dispersion`` and ``zero_eta``. If ``dispersion_pattern`` is given,
+    ``dispersion`` is a vector, and the pattern holds each row's position in it, from 0. Poisson's log y! is
+    dropped.
     """
     family = likelihood.family
     name, pmf_files, tail_files = _SOURCES[family.base]

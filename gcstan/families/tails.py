@@ -93,7 +93,7 @@ class TailDistribution(Distribution):
         along, _ = self.log_flux(k, parameters._replace(eta=parameters.eta - nodes / slope))
         # The flux is log-concave, so only rounding can put it above its tangent.
         integral = weights @ np.exp(np.clip(along - log_flux + nodes, -50, 0))
-        return np.where(log_flux == -np.inf, -np.inf, log_flux + np.log(integral / np.abs(slope)))
+        return np.asarray(np.where(log_flux == -np.inf, -np.inf, log_flux + np.log(integral / np.abs(slope))))
 
     def _log_difference(self, low: Floats, beyond: Floats, parameters: Parameters) -> Floats:
         below, above = self.log_tails_any(np.stack([low, beyond]), parameters)
@@ -102,7 +102,7 @@ class TailDistribution(Distribution):
         empty = (beyond <= low) | (larger == -np.inf)
         share = np.log(-np.expm1(np.minimum(smaller - larger, 0)))
         # Rounding can make two such logs equal, and then the share is far below the last digit.
-        return np.where(empty, -np.inf, larger + np.where(larger < -1e13, 0, share))
+        return np.asarray(np.where(empty, -np.inf, larger + np.where(larger < -1e13, 0, share)))
 
     def _far_derivatives(
         self,
