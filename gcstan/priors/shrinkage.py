@@ -9,7 +9,6 @@ from numbers import Integral, Real
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import log_ndtr, ndtri_exp
 
 from gcstan.arrays import Floats
@@ -98,7 +97,7 @@ class Shrinkage(Prior):
         return np.exp(self.log_variance_rvs(size, rng) / 2) * rng.standard_normal(size)
 
     def __repr__(self) -> str:
-        given = ((field.name, getattr(self, field.name)) for field in fields(self))  # type: ignore[arg-type]
+        given = ((field.name, getattr(self, field.name)) for field in fields(self))
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in given if v is not None)})"
 
     def _check(self, name: str, value: object, low: float = 1e-100, high: float = 1e100) -> float:
@@ -210,5 +209,5 @@ class ElasticNet(GloballyScaled):
         return _layers([1.0], [(1 - self.ridge) ** 2 / 2], self.ridge)
 
 
-def _layers(shapes: ArrayLike, rates: ArrayLike, ridge: float = 0.0) -> Layers:
+def _layers(shapes: Floats | list[float], rates: list[float], ridge: float = 0.0) -> Layers:
     return Layers(np.asarray(shapes, dtype=float), np.log(rates), ridge)

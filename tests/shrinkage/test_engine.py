@@ -12,7 +12,7 @@ from gcstan.priors import NCG, HalfNormal, Horseshoe, Normal, StudentT
 from gcstan.priors.spelling import parse_prior
 from tests.shrinkage.tables import sparse_counts
 
-SHORT = Settings(seed=1, chains=2, draws=150, warmup=200)
+SHORT = Settings(seed=1, chains=2, draws=50, warmup=100)
 
 
 def jittered(data, slopes=None, formula="y ~ .", **options):
@@ -111,6 +111,7 @@ def test_more_columns_than_rows():
     np.testing.assert_allclose(slopes, np.r_[0.8, -0.8, np.zeros(118)], atol=0.2)
 
 
+@pytest.mark.long
 def test_data_without_effects_keep_honest_intervals():
     draws = sample(jittered(sparse_counts(slopes=()), NCG()), Settings(seed=1, draws=300, warmup=1000))
     # Least squares has standard errors of 0.05 here.

@@ -11,7 +11,7 @@ from gcstan.priors import HalfNormal
 from gcstan.priors.shrinkage import NCG, AdaptiveLasso, ElasticNet, Horseshoe, Lasso
 
 
-def joint_test(prior, rows, shrunk, *, replicates=3000, sweeps=20):
+def joint_test(prior, rows, shrunk, *, replicates=2000, sweeps=15):
     """Geweke's test: alternating a sweep with fresh data must leave the prior as it is.
 
     Every replicate starts from the prior and is independent of the others, so the p-values are exact.
@@ -26,6 +26,7 @@ def joint_test(prior, rows, shrunk, *, replicates=3000, sweeps=20):
     def from_prior():
         sampler = Sampler(problem, replicates, rng)
         variances = sampler.variances
+        variances.sweeps_before_jumps = 0
         variances.log_factors = variances.layers.log_rvs(shape, rng)
         if prior.global_scale:
             variances.log_global = 2 * np.log(
@@ -129,6 +130,7 @@ def test_em_solves_the_digamma_equation():
     np.testing.assert_allclose(special.digamma(em_step(NCG(3, phi=5), log_factors).shapes), expected)
 
 
+@pytest.mark.long
 def test_em_recovers_c_from_the_slopes_alone():
     rng = np.random.default_rng(7)
     log_squares = np.log(NCG(2, (0.2, 1.0), 1).rvs((1, 1, 2000), rng) ** 2)

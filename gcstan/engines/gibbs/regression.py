@@ -25,7 +25,7 @@ class Regression:
             self.shortfall = np.sqrt(self.ceiling**2 - singular[:, None] ** 2) - self.ceiling
 
     def fitted(self, coefficients: Floats) -> Floats:
-        return coefficients @ self.design.mT
+        return np.asarray(coefficients @ self.design.mT)
 
     def draw(self, response: Floats, log_variances: Floats) -> Floats:
         """All coefficients jointly, given their prior variances, by solving a randomly perturbed problem."""
@@ -38,7 +38,7 @@ class Regression:
         # Bhattacharya, Chakraborty and Mallick (2016): a system in the rows, at a cost linear in the columns.
         scaled = self.design[:, None] * sd[..., None, :]
         weights = _solve_plus_identity(scaled @ scaled.mT, noisy - self.fitted(sd * prior))
-        return sd * (prior + sd * (weights @ self.design))
+        return np.asarray(sd * (prior + sd * (weights @ self.design)))
 
     def shrink(self, response: Floats, coefficients: Floats, variances: Variances) -> tuple[Floats, Floats]:
         """Update the variances. Return the coefficients, the shrunk ones drawn afresh, and Σ β²/variance.

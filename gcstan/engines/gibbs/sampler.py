@@ -56,7 +56,8 @@ class Sampler:
         noise = truncated_normal((problem.low - fitted) / sigma, (problem.high - fitted) / sigma, self.rng)
         response = fitted / sigma + noise
         relative = self._draw_coefficients(response)
-        squares, count = np.zeros(sigma.shape), response.shape[-1]
+        squares: Floats = np.zeros(sigma.shape)
+        count = response.shape[-1]
         if self.variances:
             relative, squares = regression.shrink(response, relative, self.variances)
             count += self.shrunk

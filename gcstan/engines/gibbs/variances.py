@@ -40,6 +40,8 @@ class Variances:
             self.layers.log_rates[-1] -= layers.signs[-1] * shift
         self.log_factors = rng.normal(-np.log(width), 1, (order, sets, chains, width)) / order
         self.log_global = np.zeros((sets, chains, 1))
+        # No jumps at first: while σ is still too large, a real effect could jump into the spike for good.
+        self.sweeps_before_jumps = 30
         self._statistics: list[Floats] = []
 
     @property
@@ -76,6 +78,9 @@ class Variances:
 
         Gibbs updates alone take a variance in and out of the spike at zero by a slow random walk.
         """
+        if self.sweeps_before_jumps:
+            self.sweeps_before_jumps -= 1
+            return
 
         def log_marginal(log_variances: Floats) -> Floats:
             log_total = np.logaddexp(log_variances, log_noise)

@@ -1,7 +1,6 @@
 """Random variates that NumPy lacks, drawn for whole arrays at once and safe in the far tails."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import log_ndtr, ndtri_exp
 
 from gcstan.arrays import Floats, Mask
@@ -10,7 +9,9 @@ _LOG_2 = np.log(2.0)
 _SIDES = np.array([[1.0], [-1.0]])
 
 
-def log_gig(power: ArrayLike, log_chi: Floats, log_psi: ArrayLike, rng: np.random.Generator) -> Floats:
+def log_gig(
+    power: Floats | float, log_chi: Floats, log_psi: Floats | float, rng: np.random.Generator
+) -> Floats:
     """Logarithms of draws with density ∝ z^(power − 1) exp(−(χ/z + ψz)/2), in the shape of ``log_chi``.
 
     About its mode, x = log z has the concave log density A + B + (A − B)x − A·exp(x) − B·exp(−x), with
@@ -21,7 +22,7 @@ def log_gig(power: ArrayLike, log_chi: Floats, log_psi: ArrayLike, rng: np.rando
     with np.errstate(divide="ignore"):
         log_half_power = np.log(np.abs(power) / 2)
     log_larger = np.logaddexp(log_half_power, np.logaddexp(2 * log_half_power, log_product) / 2)
-    log_a = np.where(np.greater(power, 0), log_larger, log_product - log_larger)
+    log_a: Floats = np.where(power > 0, log_larger, log_product - log_larger)
     log_weights = np.array([log_a, log_product - log_a]).reshape(2, -1)
     weights = np.exp(log_weights)
     total, drift = weights[0] + weights[1], weights[0] - weights[1]
@@ -41,7 +42,7 @@ def log_gig(power: ArrayLike, log_chi: Floats, log_psi: ArrayLike, rng: np.rando
         tries, accepted = _gig_tries(table[:, pending], 4 if pending.size < 100 else 1, rng)
         offsets[pending] = tries[accepted.argmax(axis=0), np.arange(pending.size)]
         pending = pending[~accepted.any(axis=0)]
-    return np.asarray(offsets.reshape(log_a.shape) + log_a + (_LOG_2 - np.asarray(log_psi)))
+    return np.asarray(offsets.reshape(log_a.shape) + log_a + _LOG_2 - log_psi)
 
 
 def _gig_tries(table: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, Mask]:
