@@ -57,7 +57,8 @@ ALPHA, LEVELS, STEP = 1.4, 3, 2.0**-40
 def trajectory_seconds(executable: Path, data: dict[str, object], steps: int) -> float:
     arguments = (
         "sample num_warmup=0 num_samples=1 adapt engaged=0 algorithm=hmc engine=static "
-        f"int_time={steps * STEP} stepsize={STEP} init=0 random seed=1 data file=data.json output file=out.csv"
+        f"int_time={steps * STEP} stepsize={STEP} init=0 random seed=1 "
+        "data file=data.json output file=out.csv"
     )
     with tempfile.TemporaryDirectory() as folder:
         write_stan_json(str(Path(folder, "data.json")), data)
