@@ -1,10 +1,8 @@
-/**
- * A data matrix with `height` rows, times x. The matrix is in compressed sparse rows or, if `rows` is
- * empty, dense by column.
- */
-vector times(int height, data vector values, data array[] int columns, data array[] int rows, vector x) {
+/** A data matrix times x. The matrix is `dense` if `rows` is empty, and otherwise in compressed sparse rows. */
+vector times(data matrix dense, data vector values, data array[] int columns, data array[] int rows,
+             vector x) {
   if (size(rows) == 0) {
-    return to_matrix(values, height, num_elements(x)) * x;
+    return dense * x;
   }
-  return csr_matrix_times_vector(height, num_elements(x), values, columns, rows, x);
+  return csr_matrix_times_vector(size(rows) - 1, num_elements(x), values, columns, rows, x);
 }

@@ -14,7 +14,6 @@ vector levelled(vector x) {
  */
 tuple(vector, real) draw_singly(vector pull, vector precision, vector z) {
   // An estimated precision can dip below zero, and any scale gives a valid change of variables.
-  vector[num_elements(z)] log_scale = -0.5 * log(abs(precision));
-  vector[num_elements(z)] scale = exp(log_scale);
-  return (scale .* (scale .* pull + z), sum(log_scale));
+  vector[num_elements(z)] scale = inv_sqrt(abs(precision));
+  return (scale .* (scale .* pull + z), sum(log(scale)));
 }

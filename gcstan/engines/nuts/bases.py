@@ -11,6 +11,8 @@ from gcstan.arrays import Floats, Ints, Sparse
 from gcstan.engines.nuts.groups import SMALL, Group, free_space, regular, run_blocks, within_runs
 from gcstan.linalg import Cholesky
 
+# An exact eigenbasis triples the scales' effective draws, which up to this size pays for a dense product.
+_ALWAYS_DENSE = 600
 _LARGEST_DENSE = 1500
 # Above this uncertainty in a log weight, a sparse factor made at the mode fits too poorly in the tails.
 _WIDEST_SPARSE = 0.6
@@ -80,7 +82,7 @@ def make_basis(group: Group, curvature: Sparse, weights: Floats, uncertainty: fl
     if group.joint:
         return Basis(group.joint, (_padded(free_space(group)),), natural, identity, group.joint)
     sparse_is_poor = precision.nnz > size**2 / 10 or uncertainty > _WIDEST_SPARSE
-    if size <= SMALL or (size <= _LARGEST_DENSE and sparse_is_poor):
+    if size <= _ALWAYS_DENSE or (size <= _LARGEST_DENSE and sparse_is_poor):
         space = free_space(group)
         vectors = linalg.eigh(space.T @ (prior @ space), space.T @ (precision @ space))[1]
         return Basis(space.shape[1], (_padded(space @ vectors),), natural, precision)

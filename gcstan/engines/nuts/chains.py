@@ -7,7 +7,6 @@ column, half of which are the whitened coordinates that nobody needs.
 import json
 import re
 import subprocess
-import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +15,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from gcstan.arrays import Floats
 from gcstan.errors import FitError
@@ -46,49 +48,53 @@ class Chain:
     metric: Floats | None
 
 
-def run_chains(
-    executable: Path,
-    data: Mapping[str, Any],
-    jobs: Sequence[Job],
-    variables: Sequence[str],
-    cores: int,
-    advance: Callable[[int], object],
-) -> list[Chain]:
-    """``advance`` is told of finished iterations. An interruption leaves no process and no file behind."""
-    processes: list[subprocess.Popen[str]] = []
-    lock, stopped = threading.Lock(), threading.Event()
+@dataclass(frozen=True)
+class Runner:
+    """A program with its data in ``folder``. ``advance`` is told of finished iterations."""
 
-    def run(number: int) -> Chain:
-        job, stem = jobs[number], Path(folder, f"chain{number}")
-        command = [str(executable), *_arguments(job, stem, Path(folder, "data.json"))]
-        with lock:
-            if stopped.is_set():
-                raise FitError("Sampling was stopped.")
-            process = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                encoding="utf-8",
-                errors="replace",
-            )
-            processes.append(process)
-        with process:
-            messages = _follow(process, advance)
-        if process.returncode:
-            said = " ".join(list(dict.fromkeys(messages[-8:])))
-            raise FitError(f"Stan stopped with status {process.returncode}. Its last words: {said}")
-        return _read(stem.with_suffix(".csv"), job, variables)
+    executable: Path
+    folder: Path
+    cores: int
+    advance: Callable[[int], object]
 
-    with tempfile.TemporaryDirectory(prefix="gcstan-") as folder, ThreadPoolExecutor(cores) as pool:
-        _write_json(Path(folder, "data.json"), data)
-        try:
-            return list(pool.map(run, range(len(jobs))))
-        finally:
+    def use(self, data: Mapping[str, Any]) -> None:
+        _write_json(self.folder / "data.json", data)
+
+    def run(self, jobs: Sequence[Job], variables: Sequence[str]) -> list[Chain]:
+        """An interruption, or one chain's failure, leaves no process behind."""
+        processes: list[subprocess.Popen[str]] = []
+        lock, stopped = threading.Lock(), threading.Event()
+
+        def run_one(number: int) -> Chain:
+            job, stem = jobs[number], self.folder / f"chain{number}"
+            command = [str(self.executable), *_arguments(job, stem, self.folder / "data.json")]
             with lock:
-                stopped.set()
-                for process in processes:
-                    process.kill()
+                if stopped.is_set():
+                    raise FitError("Sampling was stopped.")
+                process = subprocess.Popen(
+                    command,
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    encoding="utf-8",
+                    errors="replace",
+                )
+                processes.append(process)
+            with process:
+                messages = _follow(process, self.advance)
+            if process.returncode:
+                said = " ".join(dict.fromkeys(messages[-8:]))
+                raise FitError(f"Stan stopped with status {process.returncode}. Its last words: {said}")
+            return _read(stem.with_suffix(".csv"), job, variables)
+
+        with ThreadPoolExecutor(self.cores) as pool:
+            try:
+                return list(pool.map(run_one, range(len(jobs))))
+            finally:
+                with lock:
+                    stopped.set()
+                    for process in processes:
+                        process.kill()
 
 
 def _arguments(job: Job, stem: Path, data: Path) -> list[str]:
@@ -108,7 +114,17 @@ def _arguments(job: Job, stem: Path, data: Path) -> list[str]:
 
 
 def _write_json(path: Path, values: Mapping[str, Any]) -> None:
-    path.write_text(json.dumps(values, default=lambda array: array.tolist()), encoding="utf-8")
+    members = ",".join(f'"{name}":{_json(np.asarray(value))}' for name, value in values.items())
+    path.write_text(f"{{{members}}}", encoding="utf-8")
+
+
+def _json(array: NDArray[Any]) -> str:
+    if array.size < 1000 or array.ndim > 2 or not np.isfinite(array).all():
+        return json.dumps(array.tolist())
+    # Arrow prints numbers, exactly, five times faster than Python does.
+    limits = np.arange(0, array.size + 1, array.shape[-1])
+    rows = pc.binary_join(pa.ListArray.from_arrays(limits, pc.cast(array.ravel(), pa.string())), ",")
+    return "[" * array.ndim + "],[".join(rows.to_pylist()) + "]" * array.ndim
 
 
 def _follow(process: subprocess.Popen[str], advance: Callable[[int], object]) -> list[str]:

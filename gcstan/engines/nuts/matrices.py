@@ -16,20 +16,26 @@ def cost(matrix: Sparse) -> int:
     return int(min(matrix.shape[0] * matrix.shape[1], _SPARSE_COST * matrix.nnz))
 
 
-def encode(matrix: Sparse) -> tuple[Floats, Ints, Ints]:
-    """Compressed rows; or, where that is dearer, the entries by column with no indices."""
-    matrix = sparse.csr_array(matrix)
-    if cost(matrix) == matrix.shape[0] * matrix.shape[1]:
-        return matrix.toarray().ravel(order="F"), np.empty(0, dtype=int), np.empty(0, dtype=int)
-    matrix = matrix.sorted_indices()
+def is_dense(matrix: Sparse) -> bool:
+    # Stan's sparse product needs at least one entry.
+    return bool(matrix.nnz == 0 or cost(matrix) == matrix.shape[0] * matrix.shape[1])
+
+
+def compressed(matrix: Sparse) -> tuple[Floats, Ints, Ints]:
+    """Values, columns and row starts, counting from 1; all empty if the matrix is to be stored densely."""
+    if is_dense(matrix):
+        return np.empty(0), np.empty(0, dtype=int), np.empty(0, dtype=int)
+    matrix = sparse.csr_array(matrix).sorted_indices()
     return matrix.data.astype(float), matrix.indices + 1, matrix.indptr + 1
 
 
 def matrix_data(name: str, matrix: Sparse) -> dict[str, Any]:
     """The data that the ``matrix`` macro declares."""
-    values, columns, rows = encode(matrix)
+    values, columns, rows = compressed(matrix)
+    dense = np.empty((0, 0)) if len(rows) else matrix.toarray()
     return {
-        f"{name}_sizes": [len(values), len(columns), len(rows)],
+        f"{name}_sizes": [*dense.shape, len(values), len(rows)],
+        f"{name}_dense": dense,
         f"{name}_values": values,
         f"{name}_columns": columns,
         f"{name}_rows": rows,

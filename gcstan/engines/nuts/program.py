@@ -48,6 +48,10 @@ class Program:
     def has_shrinkage(self) -> bool:
         return len(shrunk_positions(self.spec)) > 0
 
+    @property
+    def facts(self) -> dict[str, Any]:
+        return dict(self._shrinkage.facts) if self.has_shrinkage else {}
+
     def initial(self, rng: np.random.Generator) -> dict[str, Any]:
         """A draw from the Gaussian approximation."""
         return {

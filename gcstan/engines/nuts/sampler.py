@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from tqdm.auto import tqdm
 from gcstan.arrays import Floats
 from gcstan.engines.convergence import MAX_R_HAT, MIN_ESS, bulk_diagnostics
 from gcstan.engines.draws import Draws, Settings
-from gcstan.engines.nuts.chains import Chain, Job, run_chains
+from gcstan.engines.nuts.chains import Chain, Job, Runner
 from gcstan.engines.nuts.program import Program
 from gcstan.specification import Specification
 from gcstan.toolchain.cache import compiled
@@ -23,6 +24,10 @@ _MOST_DRAWS = 16000
 _MOST_NUMBERS = 70_000_000
 # With fewer effective draws for each draw than this, the whitening has failed and more draws are no cure.
 _LEAST_EFFICIENCY = 0.03
+# π, with a margin for directions that are a little wider than they should be.
+_HALF_PERIOD = 3.3
+_MANY_DIMENSIONS = 200
+_MOST_STRETCH = 1.55
 _STATISTICS = {
     "lp__": "lp",
     "accept_stat__": "acceptance_rate",
@@ -42,7 +47,7 @@ class _Care:
     adapts_metric: bool
 
 
-_LADDER = (_Care(100, 0.8, False), _Care(300, 0.95, True), _Care(600, 0.995, True))
+_LADDER = (_Care(75, 0.8, False), _Care(300, 0.95, True), _Care(600, 0.995, True))
 
 
 @dataclass(frozen=True)
@@ -73,20 +78,21 @@ def sample(spec: Specification, settings: Settings) -> Draws:
     program = Program(spec)
     executable = compiled(program.code, progress=settings.progress)
     rng = np.random.default_rng(settings.seed)
-    bar = tqdm(
-        desc="Sampling",
-        total=0,
-        disable=not settings.progress,
-        mininterval=0.1 if sys.stderr.isatty() else 10,
-    )
-    # Results must not depend on how many threads share a sum.
-    with bar, threadpool_limits(1):
+    pause = 0.1 if sys.stderr.isatty() else 10
+    with (
+        tqdm(desc="Sampling", total=0, disable=not settings.progress, mininterval=pause) as bar,
+        tempfile.TemporaryDirectory(prefix="gcstan-") as folder,
+        # Results must not depend on how many threads share a sum.
+        threadpool_limits(1),
+    ):
+        runner = Runner(executable, Path(folder), settings.cores or _cores(), bar.update)
         for restarts, care in enumerate(_LADDER):
-            run = _run(program, executable, _first_jobs(program, settings, care, rng), None, settings, bar)
             is_last = restarts == len(_LADDER) - 1
+            runner.use(program.data)
+            run = _run(spec, runner, _warmed_up(program, runner, settings, care, rng, bar), None, bar)
             while settings.draws is None and (run.is_sound or is_last) and (more := _more_draws(run, spec)):
                 jobs = [replace(job, seed=_seed(rng), draws=more) for job in run.onward]
-                run = _run(program, executable, jobs, run, settings, bar)
+                run = _run(spec, runner, jobs, run, bar)
             if run.is_sound or is_last:
                 break
             program = program.recentred(np.concatenate(run.values["hyper"]))
@@ -105,7 +111,7 @@ def sample(spec: Specification, settings: Settings) -> Draws:
             "min_ess_bulk": run.min_ess,
             "max_r_hat": run.max_r_hat,
             "restarts": restarts,
-            "target_acceptance": care.acceptance,
+            **program.facts,
         },
     )
 
@@ -114,28 +120,52 @@ def _seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**31 - 1))
 
 
-def _first_jobs(program: Program, settings: Settings, care: _Care, rng: np.random.Generator) -> list[Job]:
+def _warmed_up(
+    program: Program, runner: Runner, settings: Settings, care: _Care, rng: np.random.Generator, bar: tqdm
+) -> list[Job]:
+    """Run the warm-up, and return the jobs that sample from where it ended."""
     if program.has_shrinkage or not program.found_mode:
         care = replace(care, warmup=max(care.warmup, 400 if program.found_mode else 1000), adapts_metric=True)
     chains = settings.chains or _CHAINS
-    warmup = care.warmup if settings.warmup is None else settings.warmup
-    jobs = []
-    for _ in range(chains):
-        initial = program.initial(rng)
-        size = sum(np.size(value) for value in initial.values())
-        jobs.append(
-            Job(
-                seed=_seed(rng),
-                initial=initial,
-                warmup=warmup,
-                draws=settings.draws or max(_FIRST_DRAWS // chains, 250),
-                acceptance=care.acceptance,
-                # About what suits a standard normal of this dimension.
-                step_size=size**-0.25,
-                metric=np.ones(size) if care.adapts_metric else None,
-            )
+    initials = [program.initial(rng) for _ in range(chains)]
+    size = sum(np.size(value) for value in initials[0].values())
+    jobs = [
+        Job(
+            seed=_seed(rng),
+            initial=initial,
+            warmup=care.warmup if settings.warmup is None else settings.warmup,
+            draws=1,
+            acceptance=care.acceptance,
+            # About what suits a standard normal of this dimension.
+            step_size=size**-0.25,
+            metric=np.ones(size) if care.adapts_metric else None,
         )
-    return jobs
+        for initial in initials
+    ]
+    draws = settings.draws or max(_FIRST_DRAWS // chains, 250)
+    bar.total += chains * (jobs[0].warmup + 1)
+    ends = runner.run(jobs, ["stepsize__"])
+    jobs = [
+        replace(_onward(job, end), seed=_seed(rng), draws=draws) for job, end in zip(jobs, ends, strict=True)
+    ]
+    if care.adapts_metric:
+        return jobs
+    step_size = _common_step_size([job.step_size for job in jobs], size)
+    return [replace(job, step_size=step_size) for job in jobs]
+
+
+def _common_step_size(adapted: list[float], size: int) -> float:
+    """The chains' average, stretched if that halves the trajectories.
+
+    On a standard normal a trajectory turns after a time π, and NUTS takes 2^k − 1 steps. In many dimensions
+    the step is limited by errors that add up, not by stability, so a longer one costs only some acceptance.
+    """
+    average = float(np.exp(np.mean(np.log(adapted))))
+    if size >= _MANY_DIMENSIONS:
+        for steps in (7, 15, 31):
+            if average < _HALF_PERIOD / steps < _MOST_STRETCH * average:
+                return _HALF_PERIOD / steps
+    return average
 
 
 def _more_draws(run: _Run, spec: Specification) -> int:
@@ -148,12 +178,10 @@ def _more_draws(run: _Run, spec: Specification) -> int:
     return max(0, int(wanted - run.total) // len(run.onward) // 50 * 50)
 
 
-def _run(
-    program: Program, executable: Path, jobs: list[Job], before: _Run | None, settings: Settings, bar: tqdm
-) -> _Run:
-    bar.total += sum(job.warmup + job.draws for job in jobs)
+def _run(spec: Specification, runner: Runner, jobs: list[Job], before: _Run | None, bar: tqdm) -> _Run:
+    bar.total += sum(job.draws for job in jobs)
     variables = ["coefficients", "hyper", *_STATISTICS, *_EXTRAS]
-    chains = run_chains(executable, program.data, jobs, variables, settings.cores or _cores(), bar.update)
+    chains = runner.run(jobs, variables)
     onward = [_onward(job, chain) for job, chain in zip(jobs, chains, strict=True)]
     values = {}
     for name in variables:
@@ -161,7 +189,6 @@ def _run(
         values[name] = np.stack([chain.draws.pop(name) for chain in chains])
         if before is not None:
             values[name] = np.concatenate([before.values.pop(name), values[name]], axis=1)
-    spec = program.spec
     reported = [
         values["coefficients"][..., spec.slices[p.name]] @ p.linear.to_reported.T for p in spec.predictors
     ]

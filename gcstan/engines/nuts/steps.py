@@ -9,7 +9,7 @@ from scipy import sparse
 from gcstan.arrays import Floats, Sparse
 from gcstan.engines.nuts.bases import Basis
 from gcstan.engines.nuts.groups import Group
-from gcstan.engines.nuts.matrices import cost, encode, starts
+from gcstan.engines.nuts.matrices import compressed, cost, is_dense, starts
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,14 +32,18 @@ def step_data(groups: list[Group], bases: list[Basis], couplings: list[Sparse]) 
     for basis, coupling, offset in zip(bases, couplings, offsets, strict=False):
         steps += _draw(basis, -coupling[:, np.argsort(slots)], offset)
         steps += [step for factor in basis.factors for step in _in_place(factor, offset)]
-    values, columns, row_starts = zip(*(encode(step.matrix) for step in steps), strict=True)
+    values, columns, row_starts = zip(*(compressed(step.matrix) for step in steps), strict=True)
+    dense = [step.matrix.toarray() if is_dense(step.matrix) else np.empty((0, 0)) for step in steps]
+    height = max(len(matrix) for matrix in dense)
     return {
         "slot": slots + 1,
         "n_steps": len(steps),
         "step_writes": [(step.to + 1, step.to + step.matrix.shape[0]) for step in steps],
         "step_reads": [(step.source + 1, step.source + step.matrix.shape[1]) for step in steps],
         "step_width": [step.width for step in steps],
-        "step_stored": np.column_stack([starts(parts) for parts in (values, columns, row_starts)]),
+        "step_stored": np.column_stack([starts(m.T for m in dense), starts(values), starts(row_starts)]),
+        "step_dense_height": height,
+        "step_dense": np.hstack([np.pad(matrix, ((0, height - len(matrix)), (0, 0))) for matrix in dense]),
         "step_values": np.concatenate(values),
         "step_columns": np.concatenate(columns),
         "step_rows": np.concatenate(row_starts),
