@@ -66,6 +66,11 @@ class PCDispersion(Positive):
         return float(_solve(lambda alpha: (alpha - 1) * special.zeta(2, alpha), as_floats(self._tilt)))
 
     @property
+    def gap_width(self) -> float:
+        """How far from the centre, in log α, the density stays low. It is zero at ratio 1."""
+        return self._least_distance / (self.centre * math.sqrt(self._curvature))
+
+    @property
     def stan_constants(self) -> Floats:
         return np.array([self.rate, self._tilt, self._gap, self._least_distance])
 
