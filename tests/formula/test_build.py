@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import gcstan
 from gcstan.errors import DataError, FormulaError, ModelError
 from gcstan.formula.build import build_specification, describe, new_likelihood, new_rows
 from tests.formula.tables import CHAIN, DATA, linear
@@ -111,6 +112,18 @@ def test_new_rows_from_a_file_are_typed_like_the_fitted_ones(tmp_path):
 def test_new_rows_are_checked(value, message):
     with pytest.raises(DataError, match=message):
         new_rows(build_specification("y ~ x", DATA), changed("x", value))
+
+
+def test_a_saved_fit_predicts_with_the_state_it_learnt(tmp_path):
+    data = DATA.rename(columns={"z": "a `b`/c"})
+    formula = "y ~ poly(x, 2) + scale(`a ``b``/c`):C(k) + sin(pi*E) + offset(log(E))"
+    stated = {"alpha": "PCDispersion.between(0.5, 2)", "Intercept": "Normal(0, 3)"}
+    fit = gcstan.fit(formula, data, priors=stated, method="laplace", seed=1, progress=False)
+    fit.save(tmp_path / "fit.nc")
+    loaded = gcstan.load(tmp_path / "fit.nc")
+    assert describe(loaded.specification) == describe(fit.specification)
+    new = data[3:5].drop(columns="y")
+    pd.testing.assert_frame_equal(loaded.predict(new, kind="link"), fit.predict(kind="link")[3:5])
 
 
 def test_response_options_combine(tmp_path):
