@@ -7,7 +7,7 @@ import pandas as pd
 
 from gcstan.families.base import Parameters
 
-LEVELS = np.linspace(-9, 7, 801)
+LEVELS = np.linspace(-9, 5, 351)
 
 
 @dataclass
@@ -25,11 +25,12 @@ def axis(hyperparameter, grid):
     """The values of a grid that is even in their logarithm, and the prior's mass at each."""
     if hyperparameter is None:
         return np.ones(1), np.ones(1)
-    values = np.geomspace(*grid)
-    return values, hyperparameter.prior.pdf(values) * values * np.log(values[1] / values[0])
+    low, high = hyperparameter.prior.support
+    edges = np.geomspace(max(grid[0], low), min(grid[1], high), grid[2] + 1)
+    return np.sqrt(edges[1:] * edges[:-1]), np.diff(hyperparameter.prior.cdf(edges))
 
 
-def exact(spec, *, dispersions=(0.05, 30, 60), scales=(1e-3, 5, 70)):
+def exact(spec, *, dispersions=(0.02, 60, 40), scales=(1e-3, 5, 40)):
     """Given the hyperparameters and the intercept, the groups' levels are independent."""
     scale = spec.terms[0].hyperparameters[0] if spec.terms else None
     groups = spec.data["g"].to_numpy() if scale else np.zeros(len(spec.data))

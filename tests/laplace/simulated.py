@@ -35,3 +35,10 @@ def panel(side: int, rows: int, *, alpha: float = 1.5, level: float = 5.0, seed:
             "t": rng.integers(5, size=rows),
         }
     )
+
+
+def grouped(groups: int, each: int, alpha: float, level: float, sd: float, seed: int = 0) -> pd.DataFrame:
+    rng = np.random.default_rng(seed)
+    group = np.repeat(np.arange(groups), each)
+    rate = level * np.exp(sd * rng.normal(size=groups))[group]
+    return pd.DataFrame({"g": [f"g{i}" for i in group], "y": gammacount.rvs(alpha, rate, random_state=rng)})

@@ -17,7 +17,7 @@ class Averages:
     def __init__(self, survey: Survey) -> None:
         self.survey = survey
         self._warped = survey.coordinates.warp(survey.pool.line)
-        self._order = np.argsort(survey.pool.line[:, :1].sum(axis=1))
+        self._order = _cell_order(survey.pool.line)
         self.values = survey.coordinates.values(survey.pool.line)
 
     @cached_property
@@ -43,13 +43,13 @@ class Averages:
         return self.survey.interpolant.weights(self._warped)
 
     def resample(self, target: int, count: int, rng: np.random.Generator) -> Ints:
-        """Positions in the pool, stratified along the first hyperparameter."""
+        """Positions in the pool, stratified over the hyperparameters."""
         return self._order[resample(self.survey.pool.weights[target, self._order], count, rng)]
 
     @cached_property
     def point_shares(self) -> Floats:
         """Targets × points: how much of the posterior lies nearest to each."""
-        nearest = self.survey.interpolant.distances(self._warped).argmin(axis=1)
+        nearest = self.survey.interpolant.nearest(self._warped)
         return np.array(
             [np.bincount(nearest, row, len(self.survey.points)) for row in self.survey.pool.weights]
         )
@@ -77,6 +77,14 @@ class Averages:
     def _moments(self) -> Floats:
         interpolant = self.survey.interpolant
         return self.survey.pool.weights @ interpolant.trend(interpolant.whiten(self._warped))
+
+
+def _cell_order(line: Floats) -> Ints:
+    """An order in which neighbours are alike, so that systematic resampling stratifies every column."""
+    count, size = line.shape
+    bins = max(2, round(1000 ** (1 / max(size, 1))))
+    ranks = line.argsort(axis=0).argsort(axis=0)
+    return np.lexsort([np.arange(count), *ranks.T[-1:], *(ranks.T[-2::-1] * bins // count)])
 
 
 def _calibrate(weights: Floats, misses: Floats) -> Floats:

@@ -44,7 +44,7 @@ class Checks:
         survey, weights = self._averages.survey, self._averages.point_shares[target]
         typical = int(weights.argmax())
         if typical not in self._skewness:
-            sites = survey.sites(np.eye(len(weights))[typical])
+            sites = survey.sites(survey.places[typical])
             sweep = survey.propagation.sweep(survey.points[typical].values, sites)
             self._skewness[typical] = _largest_skewness(survey.latent, sweep, survey.propagation.share)
         effective = survey.pool.effective_sizes[target] if survey.places.size else EFFECTIVE_SIZE
@@ -76,8 +76,8 @@ def problems(found: dict[str, float]) -> tuple[str, ...]:
 def _largest_skewness(latent: LatentModel, sweep: Sweep, share: Floats) -> float:
     """Over the likeliest suspects among the linear coefficients and the rows' predictors.
 
-    To first order, each row adds its tilted third cumulant times the cube of its correlation with the suspect.
-    The system must still hold the sweep's factorisation.
+    To first order, each row adds its tilted third cumulant times the cube of its correlation with the
+    suspect. The system must still hold the sweep's factorisation.
     """
     system, design = latent.system, latent.stacked_design
     cumulants = sweep.tilted.third_cumulant / share

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gcstan.arrays import Floats
+from gcstan.arrays import Floats, Ints
 
 
 class Interpolant:
@@ -33,9 +33,9 @@ class Interpolant:
         products = whitened[:, self._pairs[0]] * whitened[:, self._pairs[1]]
         return np.hstack([np.ones((len(whitened), 1)), whitened, products])
 
-    def distances(self, places: Floats) -> Floats:
-        """From each place to each point."""
-        return _distances(self.whiten(places), self.knots)
+    def nearest(self, places: Floats) -> Ints:
+        """The point that is nearest to each place."""
+        return np.asarray(_distances(self.whiten(places), self.knots).argmin(axis=1))
 
     def heights(self, places: Floats) -> tuple[Floats, Floats]:
         """The spline at each place, and how far that place is from the nearest point."""

@@ -24,12 +24,12 @@ def integrate_rows(survey: Survey, line: Floats, weights: Floats, *, pit: bool) 
     """By a rule with these nodes and weights, for every row of the specification."""
     latent = survey.latent
     count = len(latent.likelihood.counts)
-    mixes = survey.interpolant.weights(survey.coordinates.warp(line))
+    mixes = survey.row_interpolant.weights(survey.coordinates.warp(line))
     step = max(1, BLOCK // max(mixes.shape))
     parts = []
     for start in range(0, count, step):
         where = slice(start, start + step)
-        known = np.array([[field[where] for field in point.rows] for point in survey.points], dtype=float)
+        known = np.array([[field[where] for field in kept] for kept in survey.rows], dtype=float)
         rows = Rows(*(mixes @ known.swapaxes(0, 1)))
         parts.append(_mix(survey, np.arange(start, min(start + step, count)), rows, line, weights, pit))
     whole = np.full((len(parts[0]), len(latent.spec.data)), np.nan)

@@ -1,11 +1,13 @@
 """Importance sampling of the hyperparameters: one pool of draws, weighted for each choice of priors."""
 
+import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, ndtri
 
 from gcstan.arrays import Floats, Ints
 from gcstan.engines.laplace.coordinates import Coordinates
@@ -14,6 +16,7 @@ from gcstan.priors.base import Density
 # One prior for each hyperparameter.
 type Target = tuple[Density, ...]
 
+# Of the proposal's t distributions; even.
 DEGREES = 4
 SCOUTS_SHARE = 0.15
 TEMPERING = 0.6
@@ -99,9 +102,7 @@ class Proposal:
         """Draw and weight a pool, and move each target's component to where its weight lies."""
         size = self._means.shape[1]
         roots = np.linalg.cholesky(self._covariances)
-        half = rng.standard_normal((count // 2, size))
-        half /= np.sqrt(rng.chisquare(DEGREES, (count // 2, 1)) / DEGREES)
-        standard = np.stack([half, -half], axis=1).reshape(2 * len(half), size)
+        standard = _student_sequence(count, size, rng)
         component = resample(self._shares, len(standard), rng)
         line = self._means[component] + np.einsum("sij,sj->si", roots[component], standard)
         line = line[np.all(np.abs(line) < FARTHEST, axis=1)]
@@ -131,3 +132,16 @@ class Proposal:
             density += share * whitener.diagonal().prod() * kernel
         constant = gammaln((DEGREES + size) / 2) - gammaln(DEGREES / 2) - size / 2 * np.log(DEGREES * np.pi)
         return np.asarray(np.log(density) + constant)
+
+
+def _student_sequence(count: int, size: int, rng: np.random.Generator) -> Floats:
+    """Standard multivariate t draws, any run of which is spread more evenly than independent ones would be.
+
+    They come from a randomly shifted Kronecker sequence, whose steps are the square roots of primes.
+    """
+    dimensions = size + DEGREES // 2
+    primes = (n for n in itertools.count(2) if all(n % factor for factor in range(2, math.isqrt(n) + 1)))
+    steps = np.sqrt(list(itertools.islice(primes, dimensions)))
+    uniform = np.maximum((rng.uniform(size=dimensions) + np.arange(count)[:, None] * steps) % 1, 1e-12)
+    chi_square = -2 * np.log(uniform[:, size:].prod(axis=1, keepdims=True))
+    return np.asarray(ndtri(uniform[:, :size]) / np.sqrt(chi_square / DEGREES))

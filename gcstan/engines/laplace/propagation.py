@@ -55,7 +55,6 @@ class Point:
     # Of the linear coefficients, in the data's units.
     linear_means: Floats
     linear_variances: Floats
-    rows: Rows
     # Whether the sweeps settled and the quadrature resolved every row.
     settled: bool
 
@@ -95,7 +94,7 @@ class Propagation:
         return Sites(conditional.slopes + conditional.weights * shift, conditional.weights)
 
     @np.errstate(all="ignore")
-    def point(self, values: Floats, guess: Sites) -> Point:
+    def point(self, values: Floats, guess: Sites) -> tuple[Point, Rows]:
         sweep = self._attempt(values, guess)
         if sweep is None or sweep.distance > HOPELESS:
             conditional = self.latent.conditional_at(values, self.reference)
@@ -117,7 +116,7 @@ class Propagation:
         variances = np.vecdot(reported @ sweep.linear_covariance, reported)
         mean = sweep.mean + sweep.step
         means = reported @ mean[self.latent.system.pattern.dense]
-        return Point(values, sweep.log_marginal, mean, means, variances, self._rows(sweep), bool(settled))
+        return Point(values, sweep.log_marginal, mean, means, variances, bool(settled)), self._rows(sweep)
 
     def _attempt(self, values: Floats, sites: Sites) -> Sweep | None:
         try:

@@ -37,7 +37,7 @@ def joint_draws(
         middle = coordinates.unwarp(warped[group].mean(axis=0))
         middle = np.where(coordinates.scales, np.log(squares[group].mean(axis=0)) / 2, middle)
         values = coordinates.values(middle)
-        sites = survey.sites(interpolant.weights(coordinates.warp(middle)[None])[0])
+        sites = survey.sites(coordinates.warp(middle))
         latent.system.factorise(latent.prior.weights(values), sites.weights)
         for block in np.array_split(group, -(-len(group) // max(48, BLOCK // max(latent.size, 1)))):
             deviations = latent.system.deviations(_normals(latent.size, len(block), rng)).T.copy()

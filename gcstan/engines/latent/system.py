@@ -117,7 +117,7 @@ class System:
         block = self._saddle[:border, :border]
         scales = np.sqrt(np.maximum(self._links[inside:].diagonal(), np.finfo(float).tiny))
         eigenvalues, vectors = np.linalg.eigh(block / scales / scales[:, None])
-        root = scales[:, None] * vectors * np.sqrt(np.maximum(eigenvalues, 0.0))
+        root = (scales[:, None] * vectors * np.sqrt(np.maximum(eigenvalues, 0.0))) @ vectors.T
         reduced = np.vstack([root @ normals[inside:], -self._links[:inside, border:].T @ inner])
         return self._assemble(inner, reduced)
 
