@@ -43,7 +43,10 @@ def _sum_tails(rate: Floats, alpha: Floats) -> tuple[Floats, Floats, Floats]:
     x = alpha * rate
     certain = np.floor(np.maximum(x - np.sqrt(2 * _NEGLIGIBLE * x), 0) / alpha)
     excess, square = np.zeros_like(x), np.zeros_like(x)
-    active, done = np.arange(x.size), 0
+    dense = alpha * np.maximum(-np.log(x), 1) < 2e-3
+    if dense.any():
+        certain[dense], (excess[dense], square[dense]) = 0, _integrate_tails(x[dense], alpha[dense])
+    active, done = np.flatnonzero(~dense), 0
     while active.size:
         # Few elements take many terms a pass, since a small α needs thousands.
         width = int(np.clip(2**14 // active.size, 1, 4 + done))
@@ -53,6 +56,16 @@ def _sum_tails(rate: Floats, alpha: Floats) -> tuple[Floats, Floats, Floats]:
         square[active] += tails @ (2.0 * steps - 1)
         active, done = active[tails[:, -1] > np.exp(-_NEGLIGIBLE) * excess[active]], done + width
     return certain, excess, square
+
+
+def _integrate_tails(x: Floats, alpha: Floats) -> tuple[Floats, Floats]:
+    """E[Y] and E[Y²] by Euler–Maclaurin, where α is so small that the sums over G(kα, x) are integrals."""
+    nodes, weights = np.polynomial.legendre.leggauss(64)
+    half = (x + 5 * np.sqrt(x) + _NEGLIGIBLE / 2) / np.maximum(-np.log(x), 1)
+    shapes = half * (nodes[:, None] + 1)
+    tails = special.gammainc(shapes, x) * half
+    mean = weights @ tails / alpha - 1 / 2 + alpha * special.exp1(x) / 12
+    return mean, 2 * (weights @ (shapes * tails) / alpha**2 - 1 / 12) - mean
 
 
 def count_events(rate: Floats, alpha: Floats, rng: np.random.Generator) -> Floats:
@@ -71,10 +84,12 @@ def _leap(rate: Floats, alpha: Floats, rng: np.random.Generator) -> Floats:
     ordinary = rate < 1e34
     counts = np.where(ordinary, 0, rate)
     left, span, gap = alpha * rate, np.zeros_like(rate), np.zeros_like(rate)
-    active = np.flatnonzero(ordinary)
+    active, extra = np.flatnonzero(ordinary), 1.0
     while active.size:
         shape, time = alpha[active], left[active]
-        events = np.floor(time / shape) + 1
+        events = np.floor(time / shape + extra)
+        # At small α many more events than expected can come in one burst.
+        extra *= 1.4
         wait = rng.standard_gamma(events * shape)
         inside = wait < time
         span[active], gap[active] = wait, events
@@ -85,8 +100,11 @@ def _leap(rate: Floats, alpha: Floats, rng: np.random.Generator) -> Floats:
     # falls at a beta-distributed share of the span.
     active = np.flatnonzero(gap > 1)
     shape, time, whole, events = alpha[active], left[active], span[active], gap[active]
+    extra = 1.0
     while active.size:
-        step = np.clip(np.rint(events * time / whole), 1, events - 1)
+        least = np.floor(np.minimum(extra, events / 2))
+        extra *= 1.4
+        step = np.clip(np.rint(events * time / whole), least, events - least)
         step = np.where(step < events, step, events / 2)
         wait = whole * rng.beta(step * shape, (events - step) * shape)
         inside = wait < time

@@ -87,6 +87,16 @@ def test_draws_follow_the_cdf(alpha, rate):
     assert stats.kstest(pit, "uniform").pvalue > 1e-3
 
 
+@pytest.mark.parametrize("rate", [1e-3, 5])
+def test_moments_hold_for_tiny_alpha(rate):
+    y = np.arange(50_000)
+    pmf = gammacount.pmf(y, 1e-4, rate)
+    assert gammacount.mean(1e-4, rate) == pytest.approx(pmf @ y, rel=1e-9)
+    assert gammacount.var(1e-4, rate) == pytest.approx(pmf @ (y - pmf @ y) ** 2, rel=1e-8)
+    draws = gammacount.rvs(1e-12, rate, size=2000, random_state=4)
+    assert abs(draws.mean() - gammacount.mean(1e-12, rate)) < 4 * np.sqrt(gammacount.var(1e-12, rate) / 2000)
+
+
 def test_draws_do_not_overflow():
     rate = np.exp([44.0, 60, 77, 300])
     np.testing.assert_allclose(gammacount.rvs(2, rate, (50, 4), random_state=3) / rate, 1, rtol=1e-8)
