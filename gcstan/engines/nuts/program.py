@@ -17,6 +17,7 @@ from gcstan.engines.nuts.matrices import matrix_data, starts
 from gcstan.engines.nuts.whitening import Whitening
 from gcstan.errors import FitError
 from gcstan.families.stan import stan_likelihood
+from gcstan.priors.dispersion import PCDispersion
 from gcstan.specification import Specification
 from gcstan.stancode import StanPart, render_program
 
@@ -128,7 +129,12 @@ def _hyperparameters(spec: Specification, shape: dict[str, bool]) -> StanPart:
         "hyper_support": [h.prior.support for h in spec.hyperparameters],
         "n_shrunk": len(shrunk_positions(spec)),
     }
-    return StanPart("hyperparameters.stan.jinja", shape, ("matrices", "bounds"), data)
+    functions: tuple[str, ...] = ("matrices", "bounds")
+    prior = spec.dispersion and spec.dispersion.prior
+    if isinstance(prior, PCDispersion) and prior.gap_width > 0:
+        shape, functions = shape | {"gap": True}, (*functions, "prior_gap")
+        data["alpha_gap"] = [np.log(prior.centre), prior.gap_width]
+    return StanPart("hyperparameters.stan.jinja", shape, functions, data)
 
 
 def _penalties(spec: Specification) -> StanPart:
