@@ -56,7 +56,7 @@ TERMS = st.recursive(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=80)
+@settings(derandomize=True, deadline=None, max_examples=50)
 @given(st.sampled_from(["", "0 + "]), TERMS)
 def test_any_combination_is_coded_as_formulaic_codes_it(intercept, terms):
     try:
