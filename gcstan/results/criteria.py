@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from gcstan.arrays import Floats
+from gcstan.arrays import Floats, Mask
 from gcstan.engines.draws import Draws, Pointwise
 from gcstan.errors import GcstanWarning, some
 from gcstan.results.tables import pooled
@@ -51,7 +51,7 @@ def by_row(spec: Specification, draws: Draws, pointwise: Pointwise) -> pd.DataFr
     )
 
 
-def unreliable_rows(spec: Specification, pointwise: Pointwise) -> Floats:
+def unreliable_rows(spec: Specification, pointwise: Pointwise) -> Mask:
     return np.asarray(spec.likelihood.observed & (pointwise.unreliable > 0))
 
 

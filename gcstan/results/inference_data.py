@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gcstan import __version__
+from gcstan.arrays import Floats, Ints
 from gcstan.engines.draws import Draws
 from gcstan.results.effects import effect_draws
 from gcstan.results.prediction import all_draws
@@ -54,9 +55,10 @@ def groups(
         "inference_library_version": __version__,
         "method": draws.method,
     }
+    observed = np.flatnonzero(spec.likelihood.observed)
     made = {
         "posterior": xr.Dataset(variables, coordinates, attributes),
-        "observed_data": _by_row(spec, spec.likelihood.counts[spec.likelihood.observed], {}),
+        "observed_data": _by_row(spec, observed, spec.likelihood.counts[observed], {}),
     }
     if draws.sample_stats:
         stats = {name: (SAMPLE_DIMENSIONS, values) for name, values in draws.sample_stats.items()}
@@ -76,22 +78,25 @@ def inference_data(rows: Rows, *, log_likelihood: bool, posterior_predictive: bo
     if log_likelihood or posterior_predictive:
         # ArviZ knows no weights, so a weighted row is repeated.
         positions = np.repeat(positions, np.ceil(spec.likelihood.weights[positions]).astype(int))
-        made["observed_data"] = _by_row(spec, spec.likelihood.counts[positions], {}, positions)
+        made["observed_data"] = _by_row(spec, positions, spec.likelihood.counts[positions], {})
     if log_likelihood:
         values = np.empty((len(rows.coefficients), len(positions)))
         for where, likelihood, parameters in rows.chunks(positions):
-            values[:, where] = likelihood.log_likelihood(parameters)
-        made["log_likelihood"] = _by_row(spec, values.reshape(*shape, -1), samples, positions)
+            values[:, where] = likelihood.log_likelihood_many(parameters)
+        made["log_likelihood"] = _by_row(spec, positions, values.reshape(*shape, -1), samples)
     if posterior_predictive:
         counts = all_draws(rows, "count", positions).astype(np.int64)
-        made["posterior_predictive"] = _by_row(spec, counts.reshape(*shape, -1), samples, positions)
+        made["posterior_predictive"] = _by_row(spec, positions, counts.reshape(*shape, -1), samples)
     return xr.DataTree.from_dict(made)
 
 
-def _by_row(spec: Specification, values: Any, samples: dict[str, Any], positions: Any = None) -> "xr.Dataset":
+def _by_row(
+    spec: Specification, positions: Ints, values: Floats | Ints, samples: dict[str, Ints]
+) -> "xr.Dataset":
+    """Rows keep their labels, unless some are repeated."""
     import xarray as xr
 
-    index = spec.data.index[spec.likelihood.observed if positions is None else positions]
+    index = spec.data.index[positions]
     labels = _coordinate(index) if index.is_unique else np.arange(len(index))
     return xr.Dataset({"y": ((*samples, "row"), values)}, {**samples, "row": labels})
 

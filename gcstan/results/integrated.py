@@ -122,9 +122,12 @@ class Integrator:
         copies = self._copies.copy()
         copies[row] -= left_out
         own = self._rows.parameters(self._positions[[row]])
-        slope = line.slope - left_out * self._latent.likelihood.take([row]).derivatives(own)[1][:, 0]
+        slope = (
+            line.slope
+            - left_out * self._latent.likelihood.take(slice(row, row + 1)).derivatives(own)[1][:, 0]
+        )
         stiffness = copies * self._curvature * line.shifts**2
-        precision = line.prior_precision + self._curvature_factor * max(stiffness.sum(), 0)
+        precision = line.prior_precision + self._curvature_factor * stiffness.sum().clip(0)
         # Without the row, t is about N(centre, spread²).
         centre, spread = slope / precision, precision**-0.5
         reach = np.sqrt(np.mean(centre**2 + 2 * spread**2))
@@ -133,7 +136,7 @@ class Integrator:
             return failed
 
         stiffness[near] = 0
-        precision = line.prior_precision + self._curvature_factor * max(stiffness.sum(), 0)
+        precision = line.prior_precision + self._curvature_factor * stiffness.sum().clip(0)
         # The exact rows may hold η less tightly than their curvature at the draw suggests.
         margin = 5 * np.minimum(precision**-0.5, 3 * spread)
         nodes, log_widths = _grid(own.eta[:, 0], centre, spread, margin)

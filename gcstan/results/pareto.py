@@ -10,14 +10,15 @@ _HARMLESS_RATIO = 4.0
 
 def smoothed_weights(log_ratios: Floats) -> tuple[Floats, Floats]:
     """Normalised weights, draws × rows, and each row's Pareto k, which is 0 where the ratios barely vary."""
-    weights = np.exp(log_ratios - log_ratios.max(axis=0))
+    weights = log_ratios - log_ratios.max(axis=0)
+    np.exp(weights, out=weights)
     shapes = np.zeros(weights.shape[1])
     heavy = np.flatnonzero(~(weights.mean(axis=0) * _HARMLESS_RATIO >= 1))
     if len(heavy):
         smoothed = np.ascontiguousarray(weights.T[heavy])
         shapes[heavy] = _smooth_tails(smoothed)
         weights[:, heavy] = smoothed.T
-    weights /= weights.sum(axis=0)
+    weights *= 1 / weights.sum(axis=0)
     return weights, shapes
 
 

@@ -14,7 +14,7 @@ import gcstan
 from gcstan import engines, gammacount
 from gcstan.engines.draws import Settings
 
-# DIC, WAIC and log score from R-INLA 26.06.08 for the model below, with pc.gammacount(1) and pc.prec(1, 0.01).
+# DIC, WAIC and log score of this model in R-INLA 26.06.08, with pc.gammacount(1) and pc.prec(1, 0.01).
 INLA = {
     "gammacount": (2699.2, 2701.3, 1370.9),
     "poisson": (2740.1, 2734.8, 1375.5),
