@@ -63,7 +63,7 @@ class Cholesky:
         """Turn columns of standard normals into draws from N(0, A⁻¹)."""
         draws = normals / np.sqrt(self._pivots)[:, None]
         self._recursion.substitute(self._lower, draws)
-        return draws[np.argsort(self._order)]
+        return np.asarray(draws[np.argsort(self._order)])
 
     def root(self) -> tuple[Sparse, Ints, Ints]:
         """Upper triangular R with R′R = A[order][:, order], that order, and the elimination tree's heights."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -96,7 +96,9 @@ def _grid(spec: Specification, priors: Mapping[str, Sequence[Prior | str]] | Non
         )
     grid = {}
     for label, choices in priors.items():
-        listed = choices if isinstance(choices, list | tuple) else [choices]
+        listed: list[Any] = (
+            list(choices) if np.iterable(choices) and not isinstance(choices, str) else [choices]
+        )
         if not listed:
             raise ModelError(f"The list of priors for {label!r} is empty.")
         grid[label] = [parse_prior(choice) for choice in listed]

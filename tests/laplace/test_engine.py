@@ -1,11 +1,11 @@
-"""The Laplace engine against brute force on small models, and on the cases that break other approximations."""
+"""The Laplace engine against brute force on small models, and on cases that break other approximations."""
 
 from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 import gcstan
 from gcstan import gammacount
@@ -84,6 +84,31 @@ def test_large_counts_large_alpha_and_an_outlier(alpha, level, outlier):
     assert weights[np.abs(grid).max(axis=1) == 5].sum() < 1e-3
     assert np.abs((found["mean"] - mean) / found["sd"]).max() < 0.05
     np.testing.assert_allclose(found["sd"], np.sqrt(weights @ (at - mean) ** 2), rtol=0.05)
+
+
+@pytest.mark.parametrize(("each", "level", "sd"), [(3, 0.2, 1.5), (5, 1, 1)])
+def test_thousands_of_groups_with_few_events_do_not_bias_their_scale(each, level, sd):
+    data = grouped(2000, each, 1, level, sd)
+    fit = laplace("y ~ (1|g)", data, family="poisson", draws=500)
+    spec, found = fit.specification, fit.summary()
+    # A Poisson group enters only through its total.
+    totals, copies = np.unique(data.groupby("g")["y"].sum(), return_counts=True)
+    grid = np.array(list(product(np.linspace(-6, 6, 13), repeat=2)))
+    at = found["mean"].to_numpy() + grid * found["sd"].to_numpy()
+    z = np.linspace(-7, 7, 281)
+    eta = (at[:, :1] + at[:, 1:] * z)[:, None]
+    log_posterior = logsumexp(totals[:, None] * eta - each * np.exp(eta) - z**2 / 2, axis=2) @ copies
+    log_posterior += spec.hyperparameters[0].prior.logpdf(at[:, 1])
+    assert np.abs(softmax(log_posterior) @ grid).max() < 0.1
+
+
+def test_two_effects_a_group_with_few_events_are_flagged():
+    rng = np.random.default_rng(0)
+    group, x = np.repeat(np.arange(3000), 4), rng.normal(size=12_000)
+    level, slope = rng.normal(size=(2, 3000))[:, group]
+    data = pd.DataFrame({"g": group, "x": x, "y": rng.poisson(0.3 * np.exp(level + 0.7 * slope * x))})
+    fit = laplace("y ~ x + (1 + x||g)", data, family="poisson", draws=100)
+    assert "few events" in " ".join(fit.draws.problems)
 
 
 def test_a_district_with_many_deaths_is_fitted_and_the_papers_table_agrees(shared):

@@ -28,7 +28,7 @@ class Averages:
     @cached_property
     def coefficient_means(self) -> Floats:
         """Targets × coefficients."""
-        return self.survey.pool.weights @ self._mixes @ self.point_means
+        return np.asarray(self.survey.pool.weights @ self._mixes @ self.point_means)
 
     @cached_property
     def linear_moments(self) -> tuple[Floats, Floats]:
@@ -76,7 +76,7 @@ class Averages:
     @cached_property
     def _moments(self) -> Floats:
         interpolant = self.survey.interpolant
-        return self.survey.pool.weights @ interpolant.trend(interpolant.whiten(self._warped))
+        return np.asarray(self.survey.pool.weights @ interpolant.trend(interpolant.whiten(self._warped)))
 
 
 def _cell_order(line: Floats) -> Ints:

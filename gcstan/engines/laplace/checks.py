@@ -4,9 +4,9 @@ import numpy as np
 
 from gcstan.arrays import Floats
 from gcstan.engines.laplace.averages import Averages
-from gcstan.engines.laplace.propagation import Sweep
+from gcstan.engines.laplace.pool import moments, resample
+from gcstan.engines.laplace.propagation import Propagation, Sweep
 from gcstan.engines.laplace.survey import EFFECTIVE_SIZE
-from gcstan.engines.latent.model import LatentModel
 from gcstan.priors.coefficients import Normal
 from gcstan.specification import Specification
 
@@ -16,8 +16,11 @@ LARGEST_SKEWNESS = 0.6
 LARGEST_ERROR = 0.4
 LARGEST_UNSETTLED = 0.05
 LEAST_EFFECTIVE_SIZE = 300
-# How many coefficients and rows have their skewness worked out.
+# In posterior standard deviations.
+LARGEST_BIAS = 0.2
+# How many rows have their skewness worked out: the worst by each of two guesses, and a sample.
 SUSPECTS = 8
+SAMPLED_ROWS = 32
 
 
 def refusal(spec: Specification) -> str | None:
@@ -38,18 +41,24 @@ class Checks:
 
     def __init__(self, averages: Averages) -> None:
         self._averages = averages
-        self._skewness: dict[int, float] = {}
+        self._departures: dict[int, tuple[float, float]] = {}
 
     def measures(self, target: int) -> dict[str, float]:
         survey, weights = self._averages.survey, self._averages.point_shares[target]
         typical = int(weights.argmax())
-        if typical not in self._skewness:
+        if typical not in self._departures:
             sites = survey.sites(survey.places[typical])
             sweep = survey.propagation.sweep(survey.points[typical].values, sites)
-            self._skewness[typical] = _largest_skewness(survey.latent, sweep, survey.propagation.share)
+            self._departures[typical] = _departures(survey.propagation, sweep)
+        skewness, missed = self._departures[typical]
+        # What is missed grows about as the square of a scale, and so tilts that scale's posterior. The scale
+        # of the term with most effects is the one at fault, and also the best known.
+        spreads = np.sqrt(moments(survey.pool.line, survey.pool.weights[[target]])[1][0].diagonal())
+        bias = 2 * missed * min(spreads[survey.coordinates.scales], default=min(spreads, default=0.0))
         effective = survey.pool.effective_sizes[target] if survey.places.size else EFFECTIVE_SIZE
         return {
-            "skewness": self._skewness[typical],
+            "skewness": skewness,
+            "scale_bias": float(bias),
             "unsettled_share": float(weights @ [not point.settled for point in survey.points]),
             "interpolation_error": float(survey.errors[target]),
             "hyperparameter_draws": float(effective),
@@ -63,6 +72,11 @@ def problems(found: dict[str, float]) -> tuple[str, ...]:
             f"The posterior of some effects is too skewed for the Laplace approximation (skewness "
             f"{found['skewness']:.2g}), as when a level or region has only zeros, so their intervals are off."
         )
+    if not found["scale_bias"] <= LARGEST_BIAS:
+        reasons.append(
+            "Many effects rest on few events, so the Laplace approximation may bias a hyperparameter, by "
+            f"about {found['scale_bias']:.1f} posterior standard deviations."
+        )
     if not found["unsettled_share"] <= LARGEST_UNSETTLED:
         reasons.append("The likelihood of some rows is too far from Gaussian for the Laplace approximation.")
     if not (
@@ -73,24 +87,39 @@ def problems(found: dict[str, float]) -> tuple[str, ...]:
     return tuple(f"{reason} {REMEDY}" for reason in reasons)
 
 
-def _largest_skewness(latent: LatentModel, sweep: Sweep, share: Floats) -> float:
-    """Over the likeliest suspects among the linear coefficients and the rows' predictors.
+def _departures(propagation: Propagation, sweep: Sweep) -> tuple[float, float]:
+    """The largest skewness among the likeliest suspects, and the error left in the log marginal likelihood.
 
-    To first order, each row adds its tilted third cumulant times the cube of its correlation with the
-    suspect. The system must still hold the sweep's factorisation.
+    To first order, each row adds to a quantity's skewness its tilted third cumulant times the cube of their
+    correlation. The leading error of expectation propagation is 1/12 of the sum of each row's cumulant times
+    the skewness that the others give it (Opper, Paquet and Winther 2013), which is estimated from a sample of
+    rows. The system must still hold the sweep's factorisation.
     """
-    system, design = latent.system, latent.stacked_design
-    cumulants = sweep.tilted.third_cumulant / share
+    latent, clusters, marginals = propagation.latent, propagation.clusters, sweep.marginals
+    system, own = latent.system, sweep.tilted.third_cumulant
+    cumulants = own / propagation.share
+
+    def skewness(direction: Floats) -> float:
+        covariances = system.solve(direction)
+        if not (variance := direction @ covariances) > 0:
+            return 0.0
+        correlations = system.pattern.times(covariances) / marginals.sd / np.sqrt(variance)
+        return float(cumulants @ (correlations * correlations * correlations))
+
     # If all that is known of a row's predictor came from rows like it, this would be its skewness.
-    pooled = np.abs(sweep.tilted.third_cumulant) / np.maximum(sweep.leverage, 1e-6)
-    rows = np.union1d(np.argsort(pooled)[-SUSPECTS:], np.argsort(np.abs(cumulants))[-SUSPECTS:])
+    pooled = np.abs(own) / np.maximum(marginals.leverage, 1e-6)
+    sample = resample(np.abs(cumulants) + 1e-300, SAMPLED_ROWS, np.random.default_rng(0))
+    rows = np.unique([*np.argsort(pooled)[-SUSPECTS:], *np.argsort(np.abs(cumulants))[-SUSPECTS:], *sample])
+    of_rows = np.array([skewness(direction) for direction in latent.stacked_design[rows].toarray()])
     reported = latent.spec.predictors[0].linear.to_reported
     linear = np.zeros((len(reported), latent.size))
     linear[:, system.pattern.dense] = reported
-    largest = 0.0
-    for direction in (*linear, *design[rows].toarray()):
-        covariances = system.solve(direction)
-        if (variance := direction @ covariances) > 0:
-            correlations = system.pattern.times(covariances) / sweep.sd / np.sqrt(variance)
-            largest = max(largest, abs(float(cumulants @ (correlations * correlations * correlations))))
-    return largest
+    largest = np.abs([*of_rows, *map(skewness, linear)]).max()
+
+    covered = own.copy()
+    assert clusters is not None
+    cubes = clusters.correlations(sweep.covariance, marginals.sd) ** 3
+    totals = np.bincount(clusters.members, cumulants[clusters.rows] * cubes)
+    covered[clusters.rows] += cubes * (totals[clusters.members] - own[clusters.rows] * cubes)
+    missed = np.sign(own[sample]) * (of_rows[np.searchsorted(rows, sample)] - covered[sample])
+    return float(largest), float(np.abs(cumulants).sum() * abs(missed.mean()) / 12)

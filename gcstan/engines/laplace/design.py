@@ -35,7 +35,7 @@ def scout_places(targets: Sequence[Target], coordinates: Coordinates, covariance
         coordinates.log_jacobian(line),
         coordinates.warp(line) - centre,
     )
-    places = []
+    places: list[Floats] = []
     for j, priors in enumerate(zip(*targets, strict=True)):
         away = np.abs(shifts[:, j]) / np.sqrt(covariance[j, j])
         fall = np.where(away < 2, away**2 / 2, 2 * away - 2)

@@ -27,7 +27,7 @@ class Interpolant:
         self.spare = count - terms
 
     def whiten(self, places: Floats) -> Floats:
-        return (places - self._origin) @ self._whitener
+        return np.asarray((places - self._origin) @ self._whitener)
 
     def trend(self, whitened: Floats) -> Floats:
         products = whitened[:, self._pairs[0]] * whitened[:, self._pairs[1]]
@@ -47,7 +47,7 @@ class Interpolant:
 
     def weights(self, places: Floats) -> Floats:
         """Places × points: what interpolates any other quantity known at the points."""
-        return self._basis(places) @ self._inverse[:, : len(self.knots)]
+        return np.asarray(self._basis(places) @ self._inverse[:, : len(self.knots)])
 
     def amplitudes(self, known: Floats) -> Floats:
         """What turns the kernel's units into a variance near each point, for the worst of these columns.

@@ -12,8 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gcstan.arrays import Floats
-from gcstan.engines.laplace.quadrature import Tilted, tilt
+from gcstan.engines.laplace.clusters import Clusters
+from gcstan.engines.laplace.quadrature import Marginals, Tilted, tilt
 from gcstan.engines.latent.model import Conditional, LatentModel
+from gcstan.engines.latent.pattern import Symmetric
 from gcstan.errors import FitError
 
 MAX_SWEEPS = 40
@@ -22,6 +24,7 @@ TOLERANCE = 0.04
 # Sites that are further off than this, in the same units, are given up for Laplace's.
 HOPELESS = 1e3
 TINY = 1e-30
+UNINTEGRABLE = 'The Laplace approximation cannot integrate this likelihood. Use method="nuts".'
 
 
 class Sites(NamedTuple):
@@ -65,12 +68,10 @@ class Sweep:
 
     sites: Sites
     mean: Floats
-    linear_covariance: Floats
-    # Of each row's predictor; the shift is from the reference.
+    covariance: Symmetric
+    # Of each row's predictor, from the reference.
     shift: Floats
-    sd: Floats
-    pull: Floats
-    leverage: Floats
+    marginals: Marginals
     tilted: Tilted
     proposal: Sites
     # The coefficients' move, to first order, if the proposal is taken.
@@ -88,6 +89,8 @@ class Propagation:
         self.eta = self.latent.system.pattern.times(reference.mode) + self.latent.offsets["mean"]
         # A merged row has one site for each replicate, and a cavity leaves out only one of them.
         self.share = 1 / np.maximum(self.latent.likelihood.weights, 1)
+        # Chosen at the first point.
+        self.clusters: Clusters | None = None
 
     def laplace_sites(self, conditional: Conditional) -> Sites:
         shift = self.latent.system.pattern.times(conditional.mode - self.reference)
@@ -100,8 +103,8 @@ class Propagation:
             conditional = self.latent.conditional_at(values, self.reference)
             sweep = self._attempt(values, self.laplace_sites(conditional))
         if sweep is None:
-            raise FitError("The likelihood cannot be integrated at these values of the hyperparameters.")
-        damping = 1.0
+            raise FitError(UNINTEGRABLE)
+        damping, latest = 1.0, True
         for _ in range(MAX_SWEEPS):
             if sweep.distance < TOLERANCE:
                 break
@@ -109,14 +112,32 @@ class Propagation:
             trial = self._attempt(values, Sites(*(old + damping * (new - old) for old, new in pairs)))
             if trial is None or trial.distance > sweep.distance:
                 damping = max(damping / 2, 0.05)
-            if trial is not None and trial.distance < 10 * sweep.distance:
+            latest = trial is not None and trial.distance < 10 * sweep.distance
+            if trial is not None and latest:
                 sweep = trial
-        settled = sweep.distance < 5 * TOLERANCE and sweep.tilted.roughness.max() <= 1
-        reported = self.latent.spec.predictors[0].linear.to_reported
-        variances = np.vecdot(reported @ sweep.linear_covariance, reported)
-        mean = sweep.mean + sweep.step
-        means = reported @ mean[self.latent.system.pattern.dense]
-        return Point(values, sweep.log_marginal, mean, means, variances, bool(settled)), self._rows(sweep)
+        if not latest:
+            self.latent.system.factorise(self.latent.prior.weights(values), sweep.sites.weights)
+        return self._finish(values, sweep), self._rows(sweep)
+
+    def _finish(self, values: Floats, sweep: Sweep) -> Point:
+        latent, dense = self.latent, self.latent.system.pattern.dense
+        if self.clusters is None:
+            self.clusters = Clusters(
+                latent, sweep.covariance, sweep.marginals.sd, sweep.tilted.third_cumulant
+            )
+        correction = self.clusters.correction(sweep.covariance, sweep.marginals)
+        if not np.isfinite(correction.log_marginal):
+            raise FitError(UNINTEGRABLE)
+        mean = sweep.mean + sweep.step + correction.step
+        reported = latent.spec.predictors[0].linear.to_reported
+        return Point(
+            values,
+            sweep.log_marginal + correction.log_marginal,
+            mean,
+            reported @ mean[dense],
+            np.vecdot(reported @ sweep.covariance.columns[dense], reported),
+            bool(sweep.distance < 5 * TOLERANCE and sweep.tilted.roughness.max() <= 1),
+        )
 
     def _attempt(self, values: Floats, sites: Sites) -> Sweep | None:
         try:
@@ -140,7 +161,8 @@ class Propagation:
         slopes = sites.slopes - sites.weights * shift
         pull, leverage = share * slopes * sd, share * sites.weights * variance
         dispersion = latent.spec.parameters({"mean": shift}, values).dispersion
-        tilted = tilt(latent.likelihood, dispersion, self.eta + shift, sd, pull, leverage)
+        marginals = Marginals(self.eta + shift, sd, pull, leverage, dispersion)
+        tilted = tilt(latent.likelihood, marginals)
 
         gain = (1 / np.maximum(tilted.variance, 0.01) - 1) / (share * variance)
         weights = np.maximum(sites.weights + gain, TINY)
@@ -158,25 +180,13 @@ class Propagation:
         log_marginal = tilted.log_mass @ (1 / share) + prior.kernel(penalty, mean)[0] + log_ratio / 2 + pairs
         # What is left of the means' term, once corrected, is a small part of its size.
         distance = abs(unsettled) + 0.1 * (abs(pairs) + float(gradient @ step))
-        linear = covariance.columns[pattern.dense]
         return Sweep(
-            sites,
-            mean,
-            linear,
-            shift,
-            sd,
-            pull,
-            leverage,
-            tilted,
-            proposal,
-            step,
-            float(log_marginal),
-            distance,
+            sites, mean, covariance, shift, marginals, tilted, proposal, step, float(log_marginal), distance
         )
 
     def _rows(self, sweep: Sweep) -> Rows:
-        tilted, sd, pull = sweep.tilted, sweep.sd, sweep.pull
-        rest = np.maximum(1 - sweep.leverage, 1e-12)
+        tilted, (_, sd, pull, leverage, _) = sweep.tilted, sweep.marginals
+        rest = np.maximum(1 - leverage, 1e-12)
         # The last step moves each row through the other rows, which its tilted distribution has not seen.
         unseen = self.latent.system.pattern.times(sweep.step) / sd - tilted.mean
         gain = pull * unseen
@@ -186,8 +196,8 @@ class Propagation:
             sweep.shift + sd * (unseen - pull) / rest,
             np.log(sd**2 / rest),
             tilted.mean_log_likelihood + gain,
-            np.maximum(tilted.variance_log_likelihood - 2 * sweep.leverage * gain, 0),
-            tilted.log_mean_likelihood + gain / (1 + sweep.leverage),
+            np.maximum(tilted.variance_log_likelihood - 2 * leverage * gain, 0),
+            tilted.log_mean_likelihood + gain / (1 + leverage),
             tilted.log_replicate_mass + (np.log(rest) + (2 * gain - pull**2) / rest) / 2,
         )
         return Rows(*np.array(rows, dtype=np.float32))

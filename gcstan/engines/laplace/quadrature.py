@@ -7,12 +7,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import hermite_e
 
-from gcstan.arrays import Floats
+from gcstan.arrays import Floats, Ints
 from gcstan.families.base import Parameters
 from gcstan.families.likelihood import Likelihood
 
 # Evaluations of the likelihood in one call, which bounds the scratch memory.
 CHUNK = 200_000
+
+
+class Marginals(NamedTuple):
+    """Each row's Gaussian predictor. In z = (η − mean)/sd, one replicate's site is pull·z − leverage·z²/2."""
+
+    mean: Floats
+    sd: Floats
+    pull: Floats
+    leverage: Floats
+    dispersion: Floats | None
 
 
 class Tilted(NamedTuple):
@@ -22,7 +32,6 @@ class Tilted(NamedTuple):
     mean: Floats
     variance: Floats
     third_cumulant: Floats
-    fourth_cumulant: Floats
     mean_log_likelihood: Floats
     variance_log_likelihood: Floats
     log_mean_likelihood: Floats
@@ -59,18 +68,18 @@ def _even_rule(count: int, tolerance: float) -> Rule:
     return Rule(nodes, weights, np.array([alternating, alternating * nodes]))
 
 
-def tilt(
-    likelihood: Likelihood,
-    dispersion: Floats | None,
-    mean: Floats,
-    sd: Floats,
-    pull: Floats,
-    leverage: Floats,
-) -> Tilted:
-    """Integrate each row by the coarsest rule that resolves it.
+def log_ratios(
+    likelihood: Likelihood, marginals: Marginals, rows: Ints, z: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """At these nodes: the log of likelihood over site, the log-likelihood, and the power it is taken to."""
+    part = likelihood.take(rows)
+    parameters = Parameters(marginals.mean[rows] + marginals.sd[rows] * z, marginals.dispersion)
+    values, power = np.maximum(part.log_likelihood_many(parameters), -1e100), np.minimum(part.weights, 1)
+    return power * values - z * (marginals.pull[rows] - marginals.leverage[rows] * z / 2), values, power
 
-    In z = (η − mean)/sd, the log of the site that is taken out is pull·z − leverage·z²/2.
-    """
+
+def tilt(likelihood: Likelihood, marginals: Marginals) -> Tilted:
+    """Integrate each row by the coarsest rule that resolves it."""
     rules = (
         gauss_rule(3),
         gauss_rule(5, 0.05),
@@ -78,37 +87,32 @@ def tilt(
         _even_rule(29, 0.02),
         _even_rule(113, 0.1),
     )
-    tiers = np.where(sd > 0.25, 2, (sd > 0.06) | (leverage > 0.02))
-    if len(mean) < 200:
+    tiers = np.where(marginals.sd > 0.25, 2, (marginals.sd > 0.06) | (marginals.leverage > 0.02))
+    if len(tiers) < 200:
         # Calls cost more than nodes do.
         tiers[:] = 2
-    result = np.empty((len(Tilted._fields), len(mean)))
+    result = np.empty((len(Tilted._fields), len(tiers)))
     for tier, rule in enumerate(rules):
         chosen = np.flatnonzero(tiers == tier)
         step = CHUNK // len(rule.nodes)
         for start in range(0, len(chosen), step):
             rows = chosen[start : start + step]
-            part, z = likelihood.take(rows), rule.nodes[:, None]
-            values = part.log_likelihood_many(Parameters(mean[rows] + sd[rows] * z, dispersion))
-            site = z * (pull[rows] - leverage[rows] * z / 2)
-            tilted = _integrate(rule, np.maximum(values, -1e100), site, np.minimum(part.weights, 1))
+            tilted = _integrate(rule, *log_ratios(likelihood, marginals, rows, rule.nodes[:, None]))
             result[:, rows] = tilted
             tiers[rows[tilted.roughness > 1]] += 1
     return Tilted(*result)
 
 
-def _integrate(rule: Rule, values: Floats, site: Floats, power: Floats) -> Tilted:
-    log_ratio = power * values - site
+def _integrate(rule: Rule, log_ratio: Floats, values: Floats, power: Floats) -> Tilted:
     peak = log_ratio.max(axis=0)
     ratio = np.exp(log_ratio - peak)
     mass = rule.weights @ ratio
     ratio /= mass
     log_mass = peak + np.log(mass)
-    mean, second, third, fourth = (rule.weights * rule.nodes ** np.arange(1, 5)[:, None]) @ ratio
+    mean, second, third = (rule.weights * rule.nodes ** np.arange(1, 4)[:, None]) @ ratio
     square = mean * mean
     variance = second - square
     third_cumulant = third - mean * (3 * variance + square)
-    fourth_cumulant = fourth - 4 * mean * third_cumulant - 3 * variance**2 - square * (6 * variance + square)
 
     best = values.max(axis=0)
     below = values - best
@@ -123,7 +127,6 @@ def _integrate(rule: Rule, values: Floats, site: Floats, power: Floats) -> Tilte
         mean,
         variance,
         third_cumulant,
-        fourth_cumulant,
         best + shortfall,
         rule.weights @ (weighted * below) - shortfall**2,
         best + np.log(rule.weights @ (ratio * np.exp(below))),

@@ -1,6 +1,6 @@
 """The fixed sparsity pattern of Q + Z′WZ, and the two products with Z that are needed on it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,23 +29,24 @@ class Pattern:
         self.count, self.size = design.shape
         self.dense = dense
         self._dense = np.asfortranarray(design[:, dense].toarray())
-        self._sparse = design.copy()
-        self._sparse.data[np.isin(design.indices, dense)] = 0.0
-        self._sparse.eliminate_zeros()
-        self._sparse.sum_duplicates()
-        self._transposed = self._sparse.T
+        self.sparse_design = design.copy()
+        self.sparse_design.data[np.isin(design.indices, dense)] = 0.0
+        self.sparse_design.eliminate_zeros()
+        self.sparse_design.sum_duplicates()
+        self._transposed = self.sparse_design.T
 
         # Magnitudes, so that no entry cancels out of the pattern.
-        magnitudes = abs(self._sparse)
+        magnitudes = abs(self.sparse_design)
         structure = sum((abs(penalty) for penalty in penalties), magnitudes.T @ magnitudes)
         upper = sparse.triu(structure, format="csc")
         upper.sort_indices()
         self.rows: Ints = upper.indices
         self.columns: Ints = np.repeat(np.arange(self.size), np.diff(upper.indptr))
         self._keys = self.columns * self.size + self.rows
+        self._on_diagonal = np.flatnonzero(self.rows == self.columns)
         self._multiplicity = np.where(self.rows == self.columns, 1.0, 2.0)
 
-        lengths = np.diff(self._sparse.indptr).astype(np.int64)
+        lengths = np.diff(self.sparse_design.indptr).astype(np.int64)
         pairs = lengths * (lengths + 1) // 2
         step = max(1, CHUNK_PAIRS // max(1, int(pairs.max(initial=0))))
         self._chunks = [slice(start, start + step) for start in range(0, self.count, step)]
@@ -58,7 +59,7 @@ class Pattern:
 
     def times(self, coefficients: Floats) -> Floats:
         """Z x."""
-        return np.asarray(self._sparse @ coefficients + self._dense @ coefficients[self.dense])
+        return np.asarray(self.sparse_design @ coefficients + self._dense @ coefficients[self.dense])
 
     def transposed_times(self, by_row: Floats) -> Floats:
         """Z′ v."""
@@ -75,15 +76,29 @@ class Pattern:
 
     def row_variances(self, covariance: Symmetric) -> Floats:
         """The diagonal of Z Σ Z′."""
-        across = 2 * (self._sparse @ covariance.columns) + self._dense @ covariance.columns[self.dense]
+        across = 2 * (self.sparse_design @ covariance.columns) + self._dense @ covariance.columns[self.dense]
         variances: Floats = np.einsum("ij,ij->i", across, self._dense)
         entries = covariance.entries * self._multiplicity
         for rows, (products, _) in self._products():
             variances[rows] += products @ entries
         return variances
 
+    def diagonal(self, matrix: Symmetric) -> Floats:
+        """Over the sparse columns, and zero at the dense ones."""
+        diagonal = np.zeros(self.size)
+        diagonal[self.rows[self._on_diagonal]] = matrix.entries[self._on_diagonal]
+        return diagonal
+
+    def covariances_with(self, rows: Ints, columns: Ints) -> Callable[[Symmetric], Floats]:
+        """What gives (Z Σ)[rows, columns] from Σ. Each row must have an entry in its sparse column."""
+        part, dense = self.sparse_design[rows], self._dense[rows]
+        others = columns.repeat(np.diff(part.indptr))
+        positions = self._positions(np.minimum(part.indices, others), np.maximum(part.indices, others))
+        picker = sparse.csr_array((part.data, positions, part.indptr), (len(rows), len(self.rows)))
+        return lambda covariance: picker @ covariance.entries + np.vecdot(dense, covariance.columns[columns])
+
     def _positions(self, rows: Ints, columns: Ints) -> Ints:
-        return np.searchsorted(self._keys, columns.astype(np.int64) * self.size + rows)
+        return np.asarray(np.searchsorted(self._keys, columns.astype(np.int64) * self.size + rows))
 
     def _products(self) -> Iterator[tuple[slice, tuple[Sparse, Sparse]]]:
         for number, rows in enumerate(self._chunks):
@@ -91,7 +106,7 @@ class Pattern:
 
     def _tabulate(self, rows: slice) -> tuple[Sparse, Sparse]:
         """Rows × pattern entries, holding z_ij z_ik for j ≤ k, and a view of its transpose."""
-        part = self._sparse[rows]
+        part = self.sparse_design[rows]
         entry = np.arange(part.nnz)
         partners = np.repeat(part.indptr[1:], np.diff(part.indptr)) - entry
         starts = np.concatenate([[0], np.cumsum(partners)])

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from gcstan.arrays import Floats, Sparse
+from gcstan.priors.coefficients import CoefficientPrior
 from gcstan.specification import Specification
 
 
@@ -19,7 +20,7 @@ class LatentPrior:
         linear_roots = []
         for linear, where in linears:
             contrasts = linear.prior_matrix.toarray()
-            moments = [(0.0, 1.0) if prior is None else prior.gaussian() for prior in linear.priors]
+            moments = [p.gaussian() if isinstance(p, CoefficientPrior) else (0.0, 1.0) for p in linear.priors]
             mean, sd = np.array(moments, dtype=float).reshape(-1, 2).T
             contrasts[linear.shrunk] = np.eye(linear.size)[linear.shrunk]
             if shrunk_variances is not None and len(linear.shrunk):

@@ -123,7 +123,9 @@ class System:
 
     def _assemble(self, inner: Floats, reduced: Floats) -> Floats:
         outer = self._solve_saddle(reduced)
-        return np.concatenate([inner - self._reach @ outer, outer[: len(self._border)]])[self._place]
+        return np.asarray(
+            np.concatenate([inner - self._reach @ outer, outer[: len(self._border)]])[self._place]
+        )
 
     def _solve_saddle(self, right: Floats) -> Floats:
         return np.asarray(lapack.dgetrs(self._lu, self._swaps, right)[0]) if right.size else right
