@@ -4,7 +4,7 @@ Each package runs in a fresh process with an empty compile cache, on all cores, 
 and run length. The first result is timed from the start of that process. ESS is the smallest bulk ESS among
 coefficients and hyperparameters, and its seconds are those of a whole second fit, with nothing left to
 compile from scratch. The last column charges the peer for its sampler alone, and gcstan for everything.
-Bambi has no penalised spline, so its smooth is a Hilbert-space Gaussian process.
+Bambi has no penalised spline, so its smooth is an unpenalised one, which is an easier posterior.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import peers
+from scipy.interpolate import BSpline
 
 from gcstan import read_graph
 from gcstan.toolchain.cmdstan import require_cmdstan
@@ -39,6 +40,8 @@ def everywhere(formula):
     return dict.fromkeys(("gcstan", "bambi", "brms"), formula)
 
 
+# Bambi 0.21's own bs() and hsgp() fail with nutpie 0.16 and PyMC 6.5, so its spline comes as columns.
+BASIS = [f"b{column}" for column in range(1, 9)]
 CASES = {
     "regression": Case(
         "biochemists/biochemists.csv", "negbinomial", everywhere("art ~ fem + mar + kid5 + phd + ment")
@@ -47,7 +50,7 @@ CASES = {
     "smooth": Case(
         None,
         "negbinomial",
-        {"gcstan": "y ~ s(x)", "bambi": "y ~ hsgp(x, m=20, c=1.5)", "brms": 'y ~ s(x, bs = "ps", k = 20)'},
+        {"gcstan": "y ~ s(x)", "bambi": "y ~ " + " + ".join(BASIS), "brms": 'y ~ s(x, bs = "ps", k = 20)'},
     ),
     "bym2": Case(
         "scotland/scotland.csv",
@@ -64,7 +67,10 @@ CASES = {
 def simulated_smooth():
     rng = np.random.default_rng(1)
     x = rng.uniform(-3, 3, 500)
-    return pd.DataFrame({"x": x, "y": rng.negative_binomial(5, 5 / (5 + np.exp(1 + np.sin(x))))})
+    y = rng.negative_binomial(5, 5 / (5 + np.exp(1 + np.sin(x))))
+    basis = BSpline.design_matrix(x, np.r_[[-3] * 3, np.linspace(-3, 3, 7), [3] * 3], 3).toarray()
+    # The intercept stands in for the middle function.
+    return pd.DataFrame(np.delete(basis, 4, axis=1), columns=BASIS).assign(x=x, y=y)
 
 
 def run(package, case, family, arguments):

@@ -25,7 +25,7 @@ if __name__ == "__main__":
     clock = time.time()
     posterior = fit(*job, seed=2).posterior.to_dataset()
     seconds = time.time() - clock
-    # Coefficients and hyperparameters, as for the others: not each group's effect or each basis weight.
-    names = [name for name in posterior if posterior[name].size <= 4 * posterior["Intercept"].size]
+    # Coefficients and hyperparameters, as for the others: not each group's effect.
+    names = [name for name in posterior if "|" not in name or name.endswith("_sigma")]
     ess = min(float(values.min()) for values in az.ess(posterior[names], method="bulk").data_vars.values())
     print("RESULT", clock, seconds, posterior.attrs["sampling_time"], ess)
