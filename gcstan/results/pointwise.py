@@ -13,8 +13,9 @@ from gcstan.results.rows import Rows
 
 # Above this Pareto k an estimate is unreliable.
 _BAD_SHAPE = 0.7
-# k is itself noisy, so a row is integrated as soon as k, or the variance of its log-likelihood, is doubtful.
-_DOUBTFUL_SHAPE, _DOUBTFUL_VARIANCE = 0.5, 0.4
+# The estimate of k is noisy, and far too low when the draws miss the tail altogether. In a Gaussian model the
+# true k is the row's leverage. So a row is integrated as soon as any of the three is doubtful.
+_DOUBTFUL_SHAPE, _DOUBTFUL_LEVERAGE, _DOUBTFUL_VARIANCE = 0.5, 0.4, 0.4
 
 
 def from_draws(rows: Rows, *, pit: bool) -> Pointwise:
@@ -24,15 +25,19 @@ def from_draws(rows: Rows, *, pit: bool) -> Pointwise:
     copies = np.bincount(sets, rows.likelihood.weights[observed])
     # Rows with equal counts and similar predictors are evaluated fastest together.
     order = np.lexsort([rows.mean_link[positions], rows.likelihood.low[positions]])
-    values = np.empty((6, len(positions)))
+    values, leverage = np.empty((6, len(positions))), np.empty(len(positions))
     for where, likelihood, parameters in rows.chunks(positions[order]):
         values[:, order[where]] = _importance_sampled(likelihood, parameters, copies[order[where]], pit)
+        leverage[order[where]] = _leverage(likelihood, parameters)
 
     variance, shape = values[1], values[5]
-    doubtful = np.flatnonzero(~((shape <= _DOUBTFUL_SHAPE) & (variance <= _DOUBTFUL_VARIANCE)) & (copies > 0))
+    safe = (shape <= _DOUBTFUL_SHAPE) & (leverage <= _DOUBTFUL_LEVERAGE) & (variance <= _DOUBTFUL_VARIANCE)
+    doubtful = np.flatnonzero(~safe & (copies > 0))
     if len(doubtful):
         integrated = Integrator(rows, positions).leave_out(doubtful, pit=pit)
         usable = np.isfinite(integrated[0]) & (integrated[2] <= np.maximum(shape[doubtful], _BAD_SHAPE))
+        # Where the quadrature fails too, a plain estimate with a high leverage is not to be trusted.
+        values[5] = np.maximum(shape, leverage)
         values[3:, doubtful[usable]] = integrated[:, usable]
 
     whole = np.full((6, len(observed)), np.nan)
@@ -42,6 +47,12 @@ def from_draws(rows: Rows, *, pit: bool) -> Pointwise:
     return Pointwise(
         mean, variance, log_mean, log_cpo, below, np.minimum(below + np.exp(log_cpo), 1), unreliable
     )
+
+
+def _leverage(likelihood: Likelihood, parameters: Parameters) -> Floats:
+    """The share of the posterior precision of η that one observation gives."""
+    centre = Parameters._make(None if part is None else part.mean(axis=0) for part in parameters)
+    return np.asarray(-likelihood.derivatives(centre)[2] * parameters.eta.var(axis=0))
 
 
 def _importance_sampled(likelihood: Likelihood, parameters: Parameters, copies: Floats, pit: bool) -> Floats:

@@ -53,7 +53,12 @@ def refitted_log_cpo(fit, row, conditional):
 
 def assert_cpo_agrees_with_refits(fit, conditional):
     rows = fit.pointwise().reset_index(drop=True).assign(count=fit.specification.likelihood.counts)
-    extreme = [rows.nsmallest(8, "cpo"), rows.nlargest(5, "p_waic"), rows.nlargest(3, "count")]
+    extreme = [
+        rows.nsmallest(8, "cpo"),
+        rows.nlargest(5, "p_waic"),
+        rows.nlargest(3, "count"),
+        rows.nsmallest(3, "p_waic"),
+    ]
     chosen = pd.concat([*extreme, rows.sample(20, random_state=0)]).index.unique()[:20]
     rows = rows.loc[chosen].assign(refit=[refitted_log_cpo(fit, row, conditional) for row in chosen])
     errors = rows["elpd_loo"] - rows["refit"]

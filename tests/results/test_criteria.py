@@ -38,11 +38,13 @@ def test_criteria_follow_their_definitions(data):
     np.testing.assert_allclose(criteria[4:], [-log_score, log_score], atol=0.02)
 
 
-@pytest.mark.parametrize("members", [1, 3])
-def test_cpo_is_right_where_importance_sampling_fails(members):
+@pytest.mark.parametrize(("members", "level"), [(1, 3), (1, 1.7), (3, 3)])
+def test_cpo_is_right_where_importance_sampling_fails(members, level):
     rng = np.random.default_rng(members)
-    counts = rng.poisson(np.exp(rng.normal(3, 0.7, (40, 1))), (40, members))
-    counts[:2, 0] = (150, 1) if members == 1 else (2 * counts[0, 0] + 15, counts[1, 0] // 4)
+    counts = rng.poisson(np.exp(rng.normal(level, 0.7, (40, 1))), (40, members))
+    counts[:2, 0] = (
+        (round(7.5 * np.exp(level)), 1) if members == 1 else (2 * counts[0, 0] + 15, counts[1, 0] // 4)
+    )
     exact = RandomIntercepts(counts)
     data = pd.DataFrame({"y": counts.ravel(), "g": np.repeat(np.arange(40), members)})
     priors = {"Intercept": "Normal(2, 3)", "sd": "PCScale(3, 0.05)"}
