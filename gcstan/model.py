@@ -16,6 +16,7 @@ from gcstan.errors import ModelError
 from gcstan.formula.build import build_specification, describe
 from gcstan.priors.base import Prior
 from gcstan.results.fit import Fit
+from gcstan.simulation import prior_predictive
 from gcstan.specification import Specification
 
 if TYPE_CHECKING:
@@ -78,7 +79,7 @@ class Model:
             cores: The most chains to run at once; by default, one for each core.
         """
         settings = Settings(
-            seed=secrets.randbits(31) if seed is None else whole_number("seed", seed, 0),
+            seed=_seed(seed),
             chains=None if chains is None else whole_number("chains", chains, 1),
             draws=None if draws is None else whole_number("draws", draws, 1),
             warmup=None if warmup is None else whole_number("warmup", warmup, 0),
@@ -86,6 +87,10 @@ class Model:
             progress=progress,
         )
         return Fit(self.specification, engines.run(self.specification, method, settings))
+
+    def prior_predictive(self, draws: int = 500, *, seed: int | None = None) -> pd.DataFrame:
+        """Counts simulated from the prior: the data's rows, and one column for each draw."""
+        return prior_predictive(self.specification, whole_number("draws", draws, 1), _seed(seed))
 
     @property
     def stan_code(self) -> str:
@@ -123,6 +128,10 @@ def fit(
     """Build a `Model` and fit it. ``options`` are those of `Model.fit`, such as ``method`` and ``seed``."""
     model = Model(formula, data, graph=graph, family=family, priors=priors, dispersion=dispersion, zero=zero)
     return model.fit(**options)
+
+
+def _seed(seed: int | None) -> int:
+    return secrets.randbits(31) if seed is None else whole_number("seed", seed, 0)
 
 
 def whole_number(name: str, value: object, least: int) -> int:

@@ -11,21 +11,19 @@ from gcstan.priors import PCDispersion
 from tests.formula.tables import DATA
 
 COTTON_STAGES = ["vegetative", "flower bud", "blossom", "boll", "boll open"]
+MAXIMUM_LIKELIHOOD_FITS = [
+    ("cotton", "bolls ~ stage*(defol + I(defol^2))"),
+    ("fertility", "children ~ ."),
+    ("bromelia", "nleaves ~ block + C(treat, 'Xaxim')*x1 + x2"),
+]
 
 
 def in_reference_spelling(label):
     return label.replace("[T.", "[").replace("I(defol ** 2)", "defol^2").replace("C(treat, 'Xaxim')", "treat")
 
 
-@pytest.mark.parametrize(
-    ("name", "formula"),
-    [
-        ("cotton", "bolls ~ stage*(defol + I(defol^2))"),
-        ("fertility", "children ~ ."),
-        ("bromelia", "nleaves ~ block + C(treat, 'Xaxim')*x1 + x2"),
-    ],
-)
-def test_default_priors_leave_published_slopes_alone(shared, name, formula):
+def maximum_likelihood_fit(shared, name):
+    """The data as they were fitted, and the published estimates."""
     data = pd.read_csv(shared / "data" / name / f"{name}.csv")
     published = pd.read_csv(shared / "data" / name / "reference_gamma_count.csv", index_col="term")
     if name == "cotton":
@@ -33,6 +31,12 @@ def test_default_priors_leave_published_slopes_alone(shared, name, formula):
     if name == "bromelia":
         data = data[data.time != 4]
         data[["x1", "x2"]] = Expression("poly(log(time), 2)").learn(data).matrix(data)
+    return data, published
+
+
+@pytest.mark.parametrize(("name", "formula"), MAXIMUM_LIKELIHOOD_FITS)
+def test_default_priors_leave_published_slopes_alone(shared, name, formula):
+    data, published = maximum_likelihood_fit(shared, name)
     summary = gcstan.fit(formula, data, method="laplace", seed=1, progress=False).summary()
     slopes = summary.drop(["Intercept", "alpha"]).rename(in_reference_spelling)
     errors = (slopes["mean"] - published.estimate[slopes.index]) / published.se[slopes.index]

@@ -5,6 +5,7 @@ column, half of which are the whitened coordinates that nobody needs.
 """
 
 import json
+import os
 import re
 import subprocess
 import threading
@@ -23,6 +24,8 @@ from gcstan.arrays import Floats
 from gcstan.errors import FitError
 
 _REPORT_EVERY = 25
+# Otherwise glibc hands memory back to the system after every gradient, and faults it in again for the next.
+_ALLOCATOR = {"MALLOC_TOP_PAD_": str(1 << 26), "MALLOC_MMAP_THRESHOLD_": str(1 << 25)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +81,7 @@ class Runner:
                     stderr=subprocess.STDOUT,
                     encoding="utf-8",
                     errors="replace",
+                    env=_ALLOCATOR | dict(os.environ),
                 )
                 processes.append(process)
             with process:

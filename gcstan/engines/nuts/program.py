@@ -39,7 +39,7 @@ class Program:
     @cached_property
     def data(self) -> dict[str, Any]:
         given = {name: value for part in self._parts for name, value in part.data.items()}
-        return given | self._whitening[0].data
+        return {name: np.asarray(value)[()] for name, value in (given | self._whitening[0].data).items()}
 
     @property
     def found_mode(self) -> bool:

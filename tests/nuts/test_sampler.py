@@ -1,0 +1,165 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import logsumexp
+
+import gcstan
+from gcstan import gammacount
+from gcstan.engines.latent.model import LatentModel
+from gcstan.engines.nuts import program, sampler
+from gcstan.errors import FitError, ModelError
+from tests.laplace.simulated import grouped
+
+
+def check_converged(fit):
+    summary = fit.summary()
+    assert fit.trustworthy
+    assert summary.r_hat.max() <= 1.01 and summary.ess_bulk.min() >= 400
+    assert not fit.draws.sample_stats["diverging"].any()
+
+
+def on_a_grid(model, fit):
+    """Posterior means and sds of y ~ x by brute force, on a grid laid out over six of the fit's sds."""
+    spec = model.specification
+    draws = np.column_stack(
+        [np.log(fit.draws.hyperparameters.ravel()), np.concatenate(fit.draws.coefficients)]
+    )
+    axis = np.linspace(-6, 6, 17)
+    cube = np.stack(np.meshgrid(axis, axis, axis), axis=-1).reshape(-1, 3)
+    grid = draws.mean(axis=0) + cube @ np.linalg.cholesky(np.cov(draws.T)).T
+    alpha, linear = np.exp(grid[:, 0]), spec.predictors[0].linear
+    rate = np.exp(grid[:, 1:] @ linear.design(spec.data).T)
+    density = gammacount.logpmf(spec.likelihood.counts, alpha[:, None], rate).sum(axis=1)
+    density += spec.dispersion.prior.logpdf(alpha) + grid[:, 0]
+    density += sum(prior.logpdf(grid[:, 1 + j]) for j, prior in enumerate(linear.priors))
+    weights = np.exp(density - logsumexp(density))
+    values = pd.DataFrame(np.column_stack([grid[:, 1:] @ linear.to_reported.T, alpha]))
+    values.columns = ["Intercept", "x", "alpha"]
+    mean = weights @ values
+    return mean, np.sqrt(weights @ (values - mean) ** 2)
+
+
+def check_against_grid(model, fit):
+    check_converged(fit)
+    mean, sd = on_a_grid(model, fit)
+    summary = fit.summary().loc[mean.index]
+    assert np.all(np.abs(summary["mean"] - mean) < 4 * sd / np.sqrt(summary.ess_bulk))
+    np.testing.assert_allclose(summary["sd"], sd, rtol=0.1)
+
+
+def regression(level, alpha, rows=100):
+    rng = np.random.default_rng(5)
+    x = rng.normal(size=rows)
+    return pd.DataFrame({"x": x, "y": gammacount.rvs(alpha, level * np.exp(0.3 * x), random_state=rng)})
+
+
+@pytest.mark.parametrize(
+    ("level", "alpha", "rows"), [(500, 2, 100), (5000, 2, 100), (50, 20, 100), (0.7, 0.4, 600)]
+)
+def test_large_counts_and_extreme_dispersion(level, alpha, rows):
+    model = gcstan.Model("y ~ x", regression(level, alpha, rows))
+    fit = model.fit(seed=1, progress=False)
+    check_against_grid(model, fit)
+    summary = fit.summary()
+    for label, truth in {"Intercept": np.log(level), "x": 0.3, "alpha": alpha}.items():
+        assert abs(summary.at[label, "mean"] - truth) < 3.5 * summary.at[label, "sd"]
+
+
+def test_a_gross_outlier_is_not_ignored():
+    data = regression(5, 1, rows=500)
+    data.loc[0, "y"] = 200
+    model = gcstan.Model("y ~ x", data)
+    fit = model.fit(seed=1, progress=False)
+    check_against_grid(model, fit)
+    assert fit.summary().at["alpha", "q97.5"] < 0.5
+
+
+@pytest.mark.parametrize("lost", ["the hyperparameters' mode", "every mode"])
+def test_without_a_mode_the_posterior_is_the_same(lost, monkeypatch):
+    def fail(*_):
+        raise FitError("no mode")
+
+    monkeypatch.setattr(program, "find_mode", fail)
+    if lost == "every mode":
+        monkeypatch.setattr(LatentModel, "conditional_at", fail)
+    model = gcstan.Model("y ~ x", regression(20, 3))
+    check_against_grid(model, model.fit(seed=1, progress=False))
+
+
+def test_divergences_bring_a_more_careful_run(monkeypatch):
+    careful = sampler._common_step_size
+    monkeypatch.setattr(sampler, "_common_step_size", lambda *given: 6 * careful(*given))
+    fit = gcstan.fit("y ~ (1|g)", grouped(8, 5, 2, 6, 0.3), seed=1, progress=False)
+    assert fit.draws.facts["restarts"] > 0
+    check_converged(fit)
+
+
+def test_the_seed_alone_decides_the_draws():
+    model = gcstan.Model("y ~ (1|g)", grouped(8, 5, 2, 6, 0.3))
+    first, second, other = (
+        model.fit(seed=seed, chains=3, draws=40, cores=cores, progress=False).draws.coefficients
+        for seed, cores in ((1, 1), (1, 3), (2, 3))
+    )
+    assert first.shape[:2] == (3, 40)
+    np.testing.assert_array_equal(first, second)
+    assert not np.allclose(first, other) and not np.allclose(first[0], first[1])
+
+
+def test_a_short_run_says_that_it_is_not_to_be_trusted():
+    assert not gcstan.fit("y ~ x", regression(5, 2), seed=1, draws=20, progress=False).trustworthy
+
+
+@pytest.mark.parametrize("option", [{"chains": 0}, {"draws": 1.5}, {"seed": -1}, {"method": "hmc"}])
+def test_bad_options_are_named(option):
+    with pytest.raises(ModelError, match=next(iter(option))):
+        gcstan.fit("y ~ x", regression(5, 2), **option)
+
+
+def test_cmdstanpy_runs_the_program_and_data_as_they_are():
+    from gcstan.toolchain.cache import load_model
+
+    model = gcstan.Model("y ~ x", regression(5, 2))
+    theirs = load_model(model.stan_code).sample(model.stan_data, chains=1, seed=1, show_progress=False)
+    ours = model.fit(seed=1, progress=False).summary().loc["alpha"]
+    assert abs(theirs.stan_variable("hyper").mean() - ours["mean"]) < 0.2 * ours["sd"]
+
+
+@pytest.mark.skipif(not Path("/proc").is_dir(), reason="looks for processes in /proc")
+def test_an_interruption_leaves_no_process_and_no_file(tmp_path):
+    regression(5, 2).to_csv(tmp_path / "counts.csv", index=False)
+    gcstan.fit("y ~ x", tmp_path / "counts.csv", seed=1, draws=10, progress=False)
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    script = (
+        "import signal, gcstan; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "gcstan.fit('y ~ x', 'counts.csv', draws=10**7, cores=2)"
+    )
+    environment = os.environ | {"TMPDIR": str(scratch)}
+    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, env=environment) as process:
+        while process.poll() is None and not any(_size(f) > 100_000 for f in scratch.glob("*/*.csv")):
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == -signal.SIGINT
+    assert not list(scratch.iterdir())
+    assert not any(os.fsencode(scratch) in _command(folder) for folder in Path("/proc").glob("[0-9]*"))
+
+
+def _size(file):
+    try:
+        return file.stat().st_size
+    except FileNotFoundError:
+        return 0
+
+
+def _command(folder):
+    try:
+        return (folder / "cmdline").read_bytes()
+    except OSError:
+        return b""
