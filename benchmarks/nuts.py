@@ -35,6 +35,10 @@ def clock():
     taken.wall, taken.cpu = time.perf_counter() - wall, sum(os.times()[:4]) - cpu
 
 
+def header(*names):
+    print(f"| {' | '.join(names)} |\n{'|---' * len(names)}|")
+
+
 def model_of(case, **options):
     return gcstan.Model(case.formula, case.data, graph=case.graph, family=case.family, **options)
 
@@ -71,7 +75,7 @@ def side_by_side(case, priors, program, data, variables):
     theirs = bulk_diagnostics(draws)[0].min(), taken.cpu, run.method_variables()["n_leapfrog__"].mean()
     fit, taken = timed_fit(case, priors)
     ours = fit.draws.facts["min_ess_bulk"], taken.cpu, fit.draws.sample_stats["n_steps"].mean()
-    print(f"| {case.name} | Smallest ESS | CPU s | Steps a draw | ESS a CPU second |\n|---|---|---|---|---|")
+    header(case.name, "Smallest ESS", "CPU s", "Steps a draw", "ESS a CPU second")
     for name, (ess, seconds, steps) in ((program.name, theirs), ("gcstan, default settings", ours)):
         print(f"| {name} | {ess:.0f} | {seconds:.1f} | {steps:.0f} | {ess / seconds:.2f} |")
     print(f"\nRatio: {ours[0] / ours[1] / (theirs[0] / theirs[1]):.1f}. {fit.verdicts.convergence}\n")
@@ -103,9 +107,7 @@ def compiling(cases, options):
 
 
 def inla(cases, _):
-    print(
-        "| Case | Settings | Smallest ESS | R-hat | gcstan s | R-INLA s | Ratio |\n|---|---|---|---|---|---|---|"
-    )
+    header("Case", "Settings", "Smallest ESS", "R-hat", "gcstan s", "R-INLA s", "Ratio")
     for name in ("Larynx, ICAR", "RW2, 10,000 rows"):
         theirs = peers.time_inla(cases[name])
         for label, options in (
@@ -115,8 +117,9 @@ def inla(cases, _):
             fit, taken = timed_fit(cases[name], **options)
             facts = fit.draws.facts
             print(
-                f"| {name} | {label} | {facts['min_ess_bulk']:.0f} | {facts['max_r_hat']:.3f} | {taken.wall:.1f} "
-                f"| {theirs.seconds:.1f} ({theirs.source}) | {theirs.seconds / taken.wall:.2f} |"
+                f"| {name} | {label} | {facts['min_ess_bulk']:.0f} | {facts['max_r_hat']:.3f} "
+                f"| {taken.wall:.1f} | {theirs.seconds:.1f} ({theirs.source}) "
+                f"| {theirs.seconds / taken.wall:.2f} |"
             )
     print()
 
@@ -143,9 +146,7 @@ SIZES = {
 
 def scaling(*_):
     """Each size runs in its own process, for its peak memory."""
-    print(
-        "| Case, 2 chains of 100 | Seconds | Steps a draw | Peak MB, Python | Peak MB, a chain |\n|---|---|---|---|---|"
-    )
+    header("Case, 2 chains of 100", "Seconds", "Steps a draw", "Peak MB, Python", "Peak MB, a chain")
     for kind, (_, sizes) in SIZES.items():
         for size in sizes:
             subprocess.run([sys.executable, __file__, "--size", kind, str(size)], check=True)

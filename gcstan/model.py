@@ -30,7 +30,7 @@ class Model:
     Args:
         formula: Such as ``"deaths ~ s(smoking) + mrf(region) + offset(log(expected))"``.
         data: A DataFrame, or the path of a CSV, TSV, Excel or Parquet file.
-        graph: The neighbours for ``mrf`` terms, in any form that ``read_graph`` takes, or a dict of them by column.
+        graph: Neighbours, in any form that ``read_graph`` takes; for several maps, a dict by column.
         family: ``gammacount``, ``poisson`` or ``negbinomial``, alone or after ``hurdle_`` or
             ``zero_inflated_``; or ``jittered``.
         priors: Priors, or their spellings, by label. ``"sd"`` sets every scale and ``"slopes"`` every slope.
@@ -70,7 +70,7 @@ class Model:
         """Draw from the posterior.
 
         Args:
-            method: ``nuts`` (exact), ``laplace`` (fast, and needs no compiler) or ``gibbs`` (the jittered family).
+            method: ``nuts`` (exact), ``laplace`` (fast, with no compiler) or ``gibbs`` (for ``jittered``).
             seed: Makes the fit repeatable. The one used is kept in the fit.
             chains: The number of Markov chains.
             draws: Draws to keep from each chain. By default NUTS goes on until it has converged.
