@@ -109,10 +109,10 @@ def make_timeline(request: Request, expression: Expression, *, cyclic: bool = Fa
     if np.diff(np.append(offsets, period or np.inf)).min() < least:
         ticks = np.round(offsets / least)
         offsets = least * np.unique(ticks if period is None else ticks % _RESOLUTION)
-    step = offsets[-1] / (len(offsets) - 1)
-    nodes = np.append(offsets[:-1] / step, len(offsets) - 1)
-    cycle = len(nodes) if period is None else period / step
-    return Timeline(axis, origin, float(step), nodes, float(cycle) if cyclic else None, False)
+    gap = float(offsets[-1]) / (len(offsets) - 1)
+    nodes = np.append(offsets[:-1] / gap, len(offsets) - 1)
+    cycle = len(nodes) if period is None else period / gap
+    return Timeline(axis, origin, gap, nodes, float(cycle) if cyclic else None, False)
 
 
 def period_in_steps(request: Request, period: float, axis: Axis, step: float) -> int:
