@@ -17,7 +17,7 @@ from gcstan.cli.options import Parser
 from gcstan.cli.output import note
 from gcstan.errors import FitError, GcstanError, GcstanWarning, ToolchainError
 
-MODULES = ("fitting", "estimates", "checking", "study", "installation")
+MODULES = ("fitting", "estimates", "checking", "figures", "study", "installation")
 
 
 def build_parser() -> Parser:

@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections import Counter
 from pathlib import Path
 
-from gcstan.cli import options
+from gcstan.cli import figures, options
 from gcstan.cli.output import note, print_table
 
 
@@ -30,6 +30,7 @@ def add_commands(commands: options.Commands) -> None:
 
     parser = options.add_table_command(commands, "selection", selection, "print which slopes are selected")
     parser.add_argument("--rule", default="interval", help="interval (the default) or shrinkage")
+    figures.add_plot_option(parser)
 
     parser = options.add_table_command(
         commands, "sensitivity", sensitivity, "print the estimates and criteria under other priors"
@@ -42,6 +43,7 @@ def add_commands(commands: options.Commands) -> None:
         metavar="LABEL=PRIOR",
         help="a prior to try; repeat it, also for one label (default: six on alpha by six on the scales)",
     )
+    figures.add_plot_option(parser)
 
 
 def criteria(arguments: Namespace) -> None:
@@ -75,12 +77,21 @@ def cross_validate(arguments: Namespace) -> None:
 
 
 def selection(arguments: Namespace) -> None:
+    if arguments.plot is not None:
+        figures.check_figure(arguments.plot, [arguments.fit])
     table = options.load_fit(arguments.fit).selection(rule=arguments.rule)
     print_table(table, arguments.format)
     note(table.attrs["rule"])
+    if arguments.plot is not None:
+        from gcstan.plots import canvas
+        from gcstan.plots.priors import selection_figure
+
+        canvas.save_figure(selection_figure(table), arguments.plot)
 
 
 def sensitivity(arguments: Namespace) -> None:
+    if arguments.plot is not None:
+        figures.check_figure(arguments.plot, [arguments.fit])
     grid: dict[str, list[str]] = {}
     for label, prior in arguments.prior:
         grid.setdefault(label, []).append(prior)
@@ -94,3 +105,8 @@ def sensitivity(arguments: Namespace) -> None:
     for priors, problems in table["problems"].items():
         if problems:
             note(f"Warning: with {' and '.join(priors)}: {problems}")
+    if arguments.plot is not None:
+        from gcstan.plots import canvas
+        from gcstan.plots.priors import sensitivity_figure
+
+        canvas.save_figure(sensitivity_figure(table), arguments.plot)

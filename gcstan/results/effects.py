@@ -62,7 +62,7 @@ def relative_risk(
     if kind == "residual" and baseline is not None:
         raise ModelError("A baseline applies to the total relative risk only.")
     spec = rows.specification
-    term = _only_map(spec) if label is None else find_term(spec, label)
+    term = only_map(spec) if label is None else find_term(spec, label)
     if kind == "total":
         index, risks = _total_risks(rows, term, baseline)
     elif term in spec.predictors[0].terms:
@@ -74,7 +74,7 @@ def relative_risk(
     return table(risks, index).assign(p_exceed=exceedance)
 
 
-def _only_map(spec: Specification) -> Term:
+def only_map(spec: Specification) -> Term:
     terms = spec.predictors[0].terms
     maps = [t for t in terms if t.layout == "map"] or [t for t in terms if t.layout == "map over time"]
     if len(maps) != 1:

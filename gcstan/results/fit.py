@@ -26,6 +26,7 @@ from gcstan.specification import Specification
 
 if TYPE_CHECKING:
     import xarray as xr
+    from matplotlib.figure import Figure
 
 type Table = pd.DataFrame | str | os.PathLike[str]
 
@@ -194,6 +195,22 @@ class Fit:
     def selection(self, *, rule: str = "interval") -> pd.DataFrame:
         """The slopes with their intervals, their shrinkage and whether each is selected."""
         return selection(self.specification, self.draws, rule=rule)
+
+    def plot(self, what: str = "effects", **options: Any) -> "Figure":
+        """A Matplotlib figure of every term, of the term with this label, or of another kind.
+
+        The kinds are ``coefficients``, ``risk``, ``exceedance``, ``priors``, ``rootogram``, ``pit``,
+        ``predicted``, ``convergence``, ``sensitivity`` and ``selection``. Maps take polygons as ``shapes=``.
+        """
+        from gcstan.plots.catalogue import plot
+
+        return plot(self, what, options)
+
+    def report(self, path: str | os.PathLike[str], shapes: Any = None) -> None:
+        """Write one self-contained HTML page, atomically. ``shapes`` gives polygons to a graph with none."""
+        from gcstan.plots.report import write_report
+
+        write_report(self, path, shapes)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one netCDF file, atomically. It includes the columns of the data that the model reads."""

@@ -30,7 +30,7 @@ def check_destination(path: str | os.PathLike[str]) -> None:
     target = Path(path).expanduser().resolve()
     try:
         if target.exists() and not target.is_file():
-            raise DataError(f"Cannot save to {path}: it is not a regular file. Give a name such as fit.nc.")
+            raise DataError(f"Cannot save to {path}: it is not a regular file.")
         if target.exists() and not os.access(target, os.W_OK):
             raise DataError(f"Cannot save to {path}: the file is read-only.")
         if not target.parent.is_dir():
@@ -42,12 +42,16 @@ def check_destination(path: str | os.PathLike[str]) -> None:
 
 def save(spec: Specification, draws: Draws, path: str | os.PathLike[str]) -> None:
     check_destination(path)
-    target = Path(path).expanduser().resolve()
     # Built in memory, because HDF5 does not survive a failed write, as on a full disk.
-    content = _tree(spec, draws).to_netcdf(engine="h5netcdf")
+    write_atomically(path, _tree(spec, draws).to_netcdf(engine="h5netcdf"))
+
+
+def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
+    """A file that is there already is replaced whole, or left as it is."""
+    target = Path(path).expanduser().resolve()
     try:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".gcstan-") as folder:
-            draft = Path(folder) / "fit.nc"
+            draft = Path(folder) / "draft"
             with draft.open("wb") as file:
                 file.write(content)
                 file.flush()

@@ -1,0 +1,99 @@
+"""The commands that draw a saved fit."""
+
+from argparse import Namespace
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from gcstan.cli import options
+from gcstan.cli.output import check_output
+from gcstan.errors import ModelError
+
+if TYPE_CHECKING:
+    from gcstan.results.fit import Fit
+
+_PLOTS = (
+    "coefficients, risk, exceedance, priors, rootogram, pit, predicted, convergence, sensitivity, selection"
+)
+_PLOT_OPTIONS = ("term", "kind", "threshold", "baseline", "parameters")
+
+
+def add_commands(commands: options.Commands) -> None:
+    parser = options.add_command(commands, "plot", plot, "draw a saved fit's terms, maps or checks")
+    options.add_fit(parser)
+    purpose = f"effects (the default), a term such as 's(x)', or one of {_PLOTS}"
+    parser.add_argument("what", metavar="PLOT", nargs="?", default="effects", help=purpose)
+    parser.add_argument("--out", required=True, metavar="FILE", help="ending in .png, .pdf or .svg")
+    parser.add_argument("--term", help="the map whose risks to draw, if there are several")
+    parser.add_argument("--kind", help="of risk: total (the default) or residual")
+    parser.add_argument("--threshold", type=float, metavar="X", help="for exceedance (default: 1)")
+    parser.add_argument("--baseline", type=float, metavar="X", help="the rate that counts as a risk of 1")
+    purpose = "one to show in convergence or sensitivity; may be repeated"
+    parser.add_argument("--parameter", dest="parameters", action="append", metavar="LABEL", help=purpose)
+    _add_shapes(parser)
+
+    parser = options.add_command(commands, "report", report, "write one self-contained HTML page on a fit")
+    options.add_fit(parser)
+    parser.add_argument("--out", required=True, metavar="FILE", help="such as report.html")
+    _add_shapes(parser)
+
+
+def add_plot_option(parser: options.Parser) -> None:
+    parser.add_argument("--plot", metavar="FILE", help="also draw the table, as .png, .pdf or .svg")
+
+
+def check_figure(path: str, inputs: Iterable[str]) -> None:
+    from gcstan.plots.canvas import format_of
+
+    format_of(path)
+    check_output(path, inputs)
+
+
+def plot(arguments: Namespace) -> None:
+    from gcstan.plots.canvas import save_figure
+
+    check_figure(arguments.out, _inputs(arguments))
+    fit = options.load_fit(arguments.fit)
+    given = {name: getattr(arguments, name) for name in _PLOT_OPTIONS} | {"shapes": _shapes(arguments, fit)}
+    figure = fit.plot(arguments.what, **{name: value for name, value in given.items() if value is not None})
+    save_figure(figure, arguments.out)
+
+
+def report(arguments: Namespace) -> None:
+    check_output(arguments.out, _inputs(arguments))
+    fit = options.load_fit(arguments.fit)
+    fit.report(arguments.out, shapes=_shapes(arguments, fit))
+
+
+def _add_shapes(parser: options.Parser) -> None:
+    group = parser.add_argument_group("maps", "For a fit whose graph came without polygons.")
+    for name, value, purpose in (
+        ("shapes", "FILE", "the regions' polygons"),
+        ("id", "NAME", "the polygons' column of ids, if it is not named as in the table"),
+        ("layer", "NAME", "the layer of a file that has several"),
+    ):
+        group.add_argument(
+            f"--{name}",
+            action="append",
+            default=[],
+            type=options.named,
+            metavar=f"[COLUMN=]{value}",
+            help=purpose,
+        )
+
+
+def _inputs(arguments: Namespace) -> list[str]:
+    return [arguments.fit, *(path for _, path in arguments.shapes)]
+
+
+def _shapes(arguments: Namespace, fit: "Fit") -> Any:
+    from gcstan.inputs.graph import read_outlines
+    from gcstan.plots.maps import region_column
+
+    paths, ids, layers = (options.unique(getattr(arguments, n), f"--{n}") for n in ("shapes", "id", "layer"))
+    if not {*ids, *layers} <= set(paths):
+        raise ModelError("--id and --layer describe a file of --shapes, and need the same COLUMN= as it has.")
+    columns = {key: region_column(fit.specification) if key is None else key for key in paths}
+    return {
+        column: read_outlines(paths[key], id=ids.get(key), layer=layers.get(key), hint=column)
+        for key, column in columns.items()
+    } or None

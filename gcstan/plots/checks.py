@@ -1,0 +1,201 @@
+"""How well a fit reproduces its counts. No check holds a value for every draw and row of a large fit."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy.special import bdtrik
+
+from gcstan.arrays import Floats, Ints
+from gcstan.families.likelihood import Likelihood
+from gcstan.plots import chains
+from gcstan.plots.canvas import BLUE, GREY, INK, PALE, RED, Panel, assemble
+from gcstan.plots.intervals import MOST_VECTORS
+from gcstan.results.fit import Fit
+from gcstan.results.rows import Rows
+from gcstan.results.tables import describe, pooled
+
+_MOST_OBSERVATIONS = 100_000
+_MOST_POINTS = 2000
+# Replicated counts behind a rootogram, and the fewest and most replicates of each observation.
+_REPLICATED, _FEWEST_DRAWS, _MOST_DRAWS = 4_000_000, 80, 1000
+_MOST_BARS = 60
+
+
+class Frequencies(NamedTuple):
+    """Bar i holds the counts from ``edges[i]`` up to the next edge. The first and last bars are open-ended."""
+
+    edges: Floats
+    observed: Floats
+    # Censored observations, shared among the counts that they may be as the model expects.
+    censored: Floats
+    # Draws × bars.
+    replicated: Floats
+
+
+def plot_rootogram(fit: Fit) -> Figure:
+    """How often each count occurs, in the data and in data simulated from the fit."""
+    return assemble([rootogram_panel(fit)], width=6)
+
+
+def plot_predicted(fit: Fit) -> Figure:
+    """Each count against its expected value, with its 95% predictive interval."""
+    return assemble([predicted_panel(fit)])
+
+
+def plot_pit(fit: Fit, *, refit: bool = False) -> Figure:
+    """The leave-one-out PIT values: their histogram, and ArviZ's plot of their departure from uniform."""
+    return assemble(pit_panels(fit.pit(refit=refit)))
+
+
+def frequencies(fit: Fit) -> Frequencies:
+    likelihood, rng = fit.specification.likelihood, np.random.default_rng([fit.draws.seed, *b"rootogram"])
+    positions, weights = _observations(likelihood, rng)
+    rows = _thinned(fit, int(np.clip(_REPLICATED // len(positions), _FEWEST_DRAWS, _MOST_DRAWS)))
+    edges = _edges(likelihood.take(positions))
+    draws, bars = len(rows.coefficients), len(edges)
+
+    def tally(counts: Floats, weights: Floats) -> Floats:
+        cells = (
+            np.maximum(np.searchsorted(edges, counts, "right") - 1, 0)
+            + bars * np.arange(len(counts))[:, None]
+        )
+        each = np.broadcast_to(weights, counts.shape).ravel()
+        return np.bincount(cells.ravel(), each, len(counts) * bars).reshape(-1, bars)
+
+    replicated, censored, hidden = np.zeros((draws, bars)), np.zeros(bars), likelihood.censored[positions]
+    for where, own, parameters in rows.chunks(positions):
+        replicated += tally(own.rvs(parameters, rng), weights[where])
+    for where, own, parameters in rows.chunks(positions[hidden]):
+        within = replace(own, lb=np.maximum(own.lb, own.low), ub=np.minimum(own.ub, own.high))
+        censored += tally(within.rvs(parameters, rng), weights[hidden][where]).mean(axis=0)
+    observed = tally(likelihood.low[positions[~hidden]][None], weights[~hidden])[0]
+    return Frequencies(edges, observed, censored, replicated)
+
+
+def rootogram_panel(fit: Fit) -> Panel:
+    edges, observed, censored, replicated = frequencies(fit)
+    likelihood = fit.specification.likelihood
+    sampled = np.ceil(likelihood.weights[likelihood.observed]).sum() > _MOST_OBSERVATIONS
+    step = edges[-1] - edges[-2]
+    # Each bar is drawn equally wide, also that of the zeros beside wider classes.
+    centres = edges[-1] + (step - 1) / 2 - step * np.arange(len(edges))[::-1]
+    mean, _, low, _, high = describe(replicated).T
+
+    def draw(axes: Axes) -> None:
+        axes.bar(centres, observed, 0.85 * step, color=PALE, label="Observed")
+        if censored.any():
+            style = {"facecolor": "white", "edgecolor": GREY, "hatch": "////", "linewidth": 0}
+            axes.bar(centres, censored, 0.85 * step, observed, label="Censored, spread by the fit", **style)  # type: ignore[arg-type]
+        axes.vlines(centres, low, high, color=BLUE, linewidth=1)
+        axes.plot(centres, mean, "o", color=BLUE, markersize=3, label="Expected, with 95% interval")
+        _root_scale(axes, "y", 1.25 * max(high.max(), (observed + censored).max()))
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(8, steps=[1, 2, 5, 10], integer=True))
+        notes = [f"classes of {step:,.0f}"] * bool(step > 1)
+        notes += [f"first bar: below {edges[1]:,.0f}"] * bool(likelihood.lb.min() < edges[0])
+        notes += [f"last bar: {edges[-1]:,.0f} or more"] * bool(likelihood.ub.max() >= edges[-1] + step)
+        axes.set_xlabel("Count" + (f" ({'; '.join(notes)})" if notes else ""))
+        axes.set_xlim(centres[0] - 0.7 * step, centres[-1] + 0.7 * step)
+        axes.set_ylabel("Frequency, square-root scale")
+        axes.set_title("Rootogram" + f" of {_MOST_OBSERVATIONS:,} sampled observations" * bool(sampled))
+        axes.legend(loc="best")
+
+    return Panel(draw, 3.5)
+
+
+def predicted_panel(fit: Fit) -> Panel:
+    likelihood, rng = fit.specification.likelihood, np.random.default_rng([fit.draws.seed, *b"predicted"])
+    known = np.flatnonzero(likelihood.observed & (likelihood.weights > 0))
+    positions = np.sort(rng.choice(known, min(len(known), _MOST_POINTS), replace=False))
+    mean, low, high = np.empty((3, len(positions)))
+    for where, own, parameters in _thinned(fit, _MOST_DRAWS).chunks(positions):
+        mean[where] = own.mean(parameters).mean(axis=0)
+        low[where], high[where] = describe(own.rvs(parameters, rng), discrete=True)[:, [2, 4]].T
+    seen = likelihood.take(positions)
+    inside, exact = (seen.high >= low) & (seen.low <= high), ~seen.censored
+    right, top = 1.06 * mean.max(), 1.06 * max(mean.max(), seen.low.max(), np.quantile(high, 0.99), 1)
+    many = len(positions) > MOST_VECTORS // 2
+
+    def draw(axes: Axes) -> None:
+        axes.vlines(mean, low, high, color="#e3e3e3", linewidth=1.5, rasterized=many, label="95% predictive")
+        axes.plot([0, top], [0, top], color=GREY, linewidth=0.6, linestyle="--")
+        if not exact.all():
+            ends = (mean[~exact], seen.low[~exact], np.minimum(seen.high[~exact], top))
+            axes.vlines(*ends, color=INK, alpha=0.4, linewidth=0.6, rasterized=many, label="Censored range")
+        sizes = (7 if many else 13) * np.clip(np.sqrt(seen.weights / seen.weights.mean()), 0.4, 8)
+        share = np.average(inside, weights=seen.weights)
+        for chosen, colour, label in ((inside, BLUE, f"Inside ({share:.1%})"), (~inside, RED, "Outside")):
+            at = chosen & exact
+            style = {"color": colour, "alpha": 0.65, "linewidths": 0, "zorder": 3, "rasterized": many}
+            axes.scatter(mean[at], seen.low[at], sizes[at], label=label, **style)  # type: ignore[arg-type]
+        axes.set(xlim=(0, right), ylim=(-0.02 * top, top))
+        axes.locator_params(axis="y", integer=True)
+        skewed = top > 30 and np.median(mean) < right / 4
+        if skewed:
+            _root_scale(axes, "x", right)
+            _root_scale(axes, "y", top, below=0.0004)
+        scale = ", square-root scale" * bool(skewed)
+        sample = f", {len(positions):,} sampled rows" * (len(positions) < len(known))
+        axes.set(title=f"Observed against predicted{sample}")
+        axes.set(xlabel=f"Expected count{scale}", ylabel=f"Observed count{scale}")
+        axes.legend(loc="upper left", frameon=True, edgecolor="none")
+
+    return Panel(draw, 3.8)
+
+
+def pit_panels(pit: pd.Series) -> list[Panel]:
+    bars = int(np.clip(len(pit) // 25, 5, 20))
+    low, high = np.ceil(bdtrik([0.025, 0.975], len(pit), 1 / bars)) * bars / len(pit)
+
+    def draw(axes: Axes) -> None:
+        axes.hist(pit.clip(0, 1), bars, (0, 1), density=True, color=PALE, edgecolor="white")
+        axes.axhspan(low, high, color=BLUE, alpha=0.15, linewidth=0, label="95% range of a bar, if uniform")
+        axes.axhline(1, color=BLUE, linewidth=1)
+        axes.set(title="Leave-one-out PIT", xlabel="PIT", ylabel="Density", xlim=(0, 1))
+        axes.set_ylim(0, 1.15 * axes.get_ylim()[1])
+        axes.legend(loc="upper center")
+
+    return [Panel(draw), chains.uniformity_panel(pit.to_numpy())]
+
+
+def _thinned(fit: Fit, most: int) -> Rows:
+    """The fitted rows under evenly spaced draws."""
+    coefficients, values = pooled(fit.draws.coefficients), pooled(fit.draws.hyperparameters)
+    kept = np.linspace(0, len(values) - 1, min(most, len(values))).astype(int)
+    draws = replace(fit.draws, coefficients=coefficients[kept][None], hyperparameters=values[kept][None])
+    return Rows.fitted(fit.specification, draws)
+
+
+def _observations(likelihood: Likelihood, rng: np.random.Generator) -> tuple[Ints, Floats]:
+    """The row of each observation, or of a sample of them, and its weight: 1, unless the row's is a fraction."""
+    copies = np.where(likelihood.observed, np.ceil(likelihood.weights), 0).astype(np.int64)
+    chosen = np.sort(rng.choice(copies.sum(), min(copies.sum(), _MOST_OBSERVATIONS), replace=False))
+    positions = np.searchsorted(np.cumsum(copies), chosen, "right")
+    return positions, likelihood.weights[positions] / copies[positions]
+
+
+def _edges(likelihood: Likelihood) -> Floats:
+    """Single counts if nine tenths of the data then fit, or else wider classes. Zero always stands alone."""
+    counts = likelihood.typical
+    first = max(likelihood.lb.min(), np.floor(counts.min() - 0.1 * np.ptp(counts)) - 1)
+    bulk, most = np.quantile(counts, [0.9, 0.995], method="higher")
+    step = np.ceil((bulk + 1 - first) / _MOST_BARS)
+    last = min(max(most + 2 * step, first + 3), first + _MOST_BARS * step, likelihood.ub.max())
+    return np.append(first, np.arange(first + (1 if first == 0 else step), max(last, first + step) + 1, step))
+
+
+def _root_scale(axes: Axes, side: str, top: float, *, below: float = 0) -> None:
+    def root(values: Floats) -> Floats:
+        return np.asarray(np.sign(values) * np.sqrt(np.abs(values)))
+
+    getattr(axes, f"set_{side}scale")("function", functions=(root, lambda values: values * np.abs(values)))
+    # Round numbers, about evenly spaced on this scale.
+    ticks = [0.0]
+    for tick in np.outer(10.0 ** np.arange(18), [1, 2, 5]).ravel():
+        if tick <= top and np.sqrt(tick) - np.sqrt(ticks[-1]) > np.sqrt(top) / 12:
+            ticks.append(tick)
+    axes.set(**{f"{side}ticks": ticks, f"{side}lim": (-below * top, top)})
