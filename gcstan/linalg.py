@@ -66,7 +66,7 @@ class Cholesky:
         return np.asarray(draws[np.argsort(self._order)])
 
     def root(self) -> tuple[Sparse, Ints, Ints]:
-        """Upper triangular R with R′R = A[order][:, order], that order, and the elimination tree's heights."""
+        """Upper triangular R with R′R = A[order][:, order], that order, and each column's tree height."""
         lower = self._lower + sparse.eye_array(len(self._pivots))
         root = sparse.diags_array(np.sqrt(self._pivots)) @ lower.T
         return sparse.csr_array(root), self._order, _heights(self._lower.indptr, self._lower.indices)

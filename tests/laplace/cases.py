@@ -45,7 +45,7 @@ def case(name: str, shared: Path) -> Specification:
             "gammacount",
         ),
         "smooth_under": ("y ~ s(x) + s(z)", (smooth_counts(300, 2.5, 1.2, 1), None), "gammacount"),
-        "smooth_over": ("y ~ s(x) + s(z)", (smooth_counts(300, 0.5, 0.6, 2), None), "gammacount"),
+        "smooth_over": ("y ~ s(x) + s(z)", (smooth_counts(1500, 0.7, 1.0, 2), None), "gammacount"),
     }[name]
     return build_specification(formula, data, graph=graph, family=family)
 

@@ -33,7 +33,7 @@ def worst_errors(found, reference):
 
 
 def long_run(spec):
-    return Fit(spec, engines.run(spec, "nuts", Settings(seed=1, chains=4, draws=2500, cores=1)))
+    return Fit(spec, engines.run(spec, "nuts", Settings(seed=1, chains=4, draws=2500)))
 
 
 @pytest.mark.long

@@ -31,6 +31,11 @@ SMALL = {
     "no hyperparameters": ("y ~ 1", grouped(1, 12, 1, 2, 0), {"family": "poisson"}),
     "truncated": ("y | trunc(ub=6) ~ 1", grouped(1, 30, 2, 3, 0).query("y <= 6"), {}),
     "one effect a row": ("y ~ (1|g)", grouped(16, 1, 1, 1.5, 1), {"family": "poisson"}),
+    "one effect a row, and sharp likelihoods": (
+        "y ~ (1|g)",
+        grouped(16, 1, 1, 12, 0.8),
+        {"family": "poisson"},
+    ),
     "a second mode of the prior's making": ("y ~ (1|g)", grouped(10, 4, 1, 4, 0.4, seed=2), SPIKE),
     "a bounded prior": (
         "y ~ (1|g)",

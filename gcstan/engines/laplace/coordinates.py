@@ -25,7 +25,7 @@ class Coordinates:
 
     def __init__(self, hyperparameters: Sequence[Hyperparameter], centre: Floats) -> None:
         roles = np.array([hyperparameter.role for hyperparameter in hyperparameters], dtype=str)
-        self.scales = roles == "sd"
+        self.scales, self.alphas = roles == "sd", roles == "alpha"
         self._bounded = ~np.isin(roles, ["sd", "shape", "alpha"])
         self._levelling = self.scales | (roles == "shape")
         # The standard deviation that a shape stands for is its power −½.

@@ -9,6 +9,8 @@ from gcstan.arrays import Floats
 from gcstan.engines.laplace.coordinates import Coordinates
 from gcstan.engines.laplace.pool import Target, distinct
 
+TINY_ALPHA = 0.05
+
 
 def quadratic_design(covariance: Floats) -> Floats:
     """Offsets that just fix a quadratic: both ends of each axis, and one between each pair of axes."""
@@ -55,6 +57,10 @@ def scout_places(targets: Sequence[Target], coordinates: Coordinates, covariance
             place = coordinates.unwarp(centre + covariance[j] * shifts[step, j] / covariance[j, j])
             if all(np.abs(place - other).max() > 0.3 for other in places):
                 places.append(place)
+    # With small counts, a tiny α and a very low intercept can fit nearly as well, and make a second mode.
+    gap = np.where(coordinates.alphas, coordinates.centre - np.log(TINY_ALPHA), 0)
+    if np.any((gap > 1) & (gap < 20 * np.sqrt(covariance.diagonal()))):
+        places.append(coordinates.centre - gap)
     return np.array(places).reshape(len(places), len(centre))
 
 

@@ -119,5 +119,5 @@ def _across_step(middle: Floats, width: Floats) -> tuple[Floats, Floats]:
     weights = np.exp(-(z**2) / 2) * (z[1] - z[0]) / np.sqrt(2 * np.pi)
     # The ends take the tails, and the inner nodes keep the trapezoid rule's accuracy.
     weights[0] = ndtr((z[0] + z[1]) / 2)
-    weights[-1] = np.maximum(1 - weights[:-1].sum(), 0)
+    weights[-1] = np.maximum(1 - weights[:-1].sum(axis=0), 0)
     return z, weights / weights.sum(axis=0)

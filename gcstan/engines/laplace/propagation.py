@@ -18,12 +18,13 @@ from gcstan.engines.latent.model import Conditional, LatentModel
 from gcstan.engines.latent.pattern import Symmetric
 from gcstan.errors import FitError
 
-MAX_SWEEPS = 40
+QUICK_SWEEPS, MAX_SWEEPS = 6, 30
 # Sweeps end when those that remain could move the log marginal likelihood by about this much.
 TOLERANCE = 0.04
-# Sites that are further off than this, in the same units, are given up for Laplace's.
-HOPELESS = 1e3
-TINY = 1e-30
+# A point that stays further off than this is not used.
+USELESS = 2.0
+# Quadrature says nothing of a tilted distribution that lies this many standard deviations away.
+FARTHEST_TILT = 4.0
 UNINTEGRABLE = 'The Laplace approximation cannot integrate this likelihood. Use method="nuts".'
 
 
@@ -98,14 +99,25 @@ class Propagation:
 
     @np.errstate(all="ignore")
     def point(self, values: Floats, guess: Sites) -> tuple[Point, Rows]:
-        sweep = self._attempt(values, guess)
-        if sweep is None or sweep.distance > HOPELESS:
+        """Start from the guess, or from Laplace's sites if that does not soon settle."""
+        sweep = self._settle(values, guess, QUICK_SWEEPS)
+        if sweep is None or sweep.distance > TOLERANCE:
             conditional = self.latent.conditional_at(values, self.reference)
-            sweep = self._attempt(values, self.laplace_sites(conditional))
-        if sweep is None:
+            sweep = self._settle(values, self.laplace_sites(conditional), MAX_SWEEPS)
+        if sweep is None or sweep.distance > USELESS:
             raise FitError(UNINTEGRABLE)
+        point, rows = self._finish(values, sweep), self._rows(sweep)
+        if not (np.isfinite(point.log_marginal) and all(np.isfinite(field).all() for field in rows)):
+            raise FitError(UNINTEGRABLE)
+        return point, rows
+
+    def _settle(self, values: Floats, sites: Sites, sweeps: int) -> Sweep | None:
+        """Damped wherever a sweep makes matters worse. It leaves the system factorised for its result."""
+        sweep = self._attempt(values, sites)
+        if sweep is None:
+            return None
         damping, latest = 1.0, True
-        for _ in range(MAX_SWEEPS):
+        for _ in range(sweeps):
             if sweep.distance < TOLERANCE:
                 break
             pairs = zip(sweep.sites, sweep.proposal, strict=True)
@@ -117,7 +129,7 @@ class Propagation:
                 sweep = trial
         if not latest:
             self.latent.system.factorise(self.latent.prior.weights(values), sweep.sites.weights)
-        return self._finish(values, sweep), self._rows(sweep)
+        return sweep
 
     def _finish(self, values: Floats, sweep: Sweep) -> Point:
         latent, dense = self.latent, self.latent.system.pattern.dense
@@ -126,8 +138,6 @@ class Propagation:
                 latent, sweep.covariance, sweep.marginals.sd, sweep.tilted.third_cumulant
             )
         correction = self.clusters.correction(sweep.covariance, sweep.marginals)
-        if not np.isfinite(correction.log_marginal):
-            raise FitError(UNINTEGRABLE)
         mean = sweep.mean + sweep.step + correction.step
         reported = latent.spec.predictors[0].linear.to_reported
         return Point(
@@ -144,7 +154,8 @@ class Propagation:
             sweep = self.sweep(values, sites)
         except FitError:
             return None
-        return sweep if np.isfinite(sweep.distance + sweep.log_marginal) else None
+        within = np.abs(sweep.tilted.mean).max() < FARTHEST_TILT and sweep.tilted.variance.min() > 0
+        return sweep if within and np.isfinite(sweep.distance + sweep.log_marginal) else None
 
     @np.errstate(all="ignore")
     def sweep(self, values: Floats, sites: Sites) -> Sweep:
@@ -165,7 +176,7 @@ class Propagation:
         tilted = tilt(latent.likelihood, marginals)
 
         gain = (1 / np.maximum(tilted.variance, 0.01) - 1) / (share * variance)
-        weights = np.maximum(sites.weights + gain, TINY)
+        weights = np.maximum(sites.weights + gain, 1e-12 / (1 + variance))
         gain = weights - sites.weights
         nudge = tilted.mean / (share * sd)
         proposal = Sites(slopes + nudge + gain * tilted.mean * sd + weights * shift, weights)
@@ -180,6 +191,8 @@ class Propagation:
         log_marginal = tilted.log_mass @ (1 / share) + prior.kernel(penalty, mean)[0] + log_ratio / 2 + pairs
         # What is left of the means' term, once corrected, is a small part of its size.
         distance = abs(unsettled) + 0.1 * (abs(pairs) + float(gradient @ step))
+        # A row on its own is corrected exactly, but only as far as its nodes reach.
+        distance += float((np.maximum(np.abs(tilted.mean) - 0.5, 0) ** 2).sum())
         return Sweep(
             sites, mean, covariance, shift, marginals, tilted, proposal, step, float(log_marginal), distance
         )
