@@ -91,7 +91,8 @@ def test_the_posteriors_are_the_same(right, kind):
         show_progress=False,
     )
     found = plain.stan_variables()
-    share = found["share"] if kind == 2 else 2 * found["share"] - 1
+    share = found.get("share", np.empty((2000, 0)))
+    share = share if kind == 2 else 2 * share - 1
     theirs = np.column_stack([found["alpha"], found["sigma"], share, found["eta"]]).reshape(2, 1000, -1)
     links = np.concatenate(fit.draws.coefficients) @ spec.designs["mean"].T
     ours = np.concatenate([fit.draws.hyperparameters, links.reshape(4, -1, 50)], axis=2)
