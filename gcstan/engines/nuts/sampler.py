@@ -174,7 +174,7 @@ def _more_draws(run: _Run, spec: Specification) -> int:
         return 0
     shortfall = max(1.1 * MIN_ESS / run.min_ess, (run.max_r_hat - 1) / (MAX_R_HAT - 1))
     most = min(_MOST_DRAWS, max(_MOST_NUMBERS // spec.size, _FIRST_DRAWS))
-    wanted = min(np.clip(1.2 * shortfall, 1.5, 3) * run.total, most)
+    wanted = min(np.clip(1.1 * shortfall, 1.3, 3) * run.total, most)
     return max(0, int(wanted - run.total) // len(run.onward) // 50 * 50)
 
 
