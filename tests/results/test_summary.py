@@ -50,7 +50,6 @@ def test_arviz_agrees_with_the_summary(fit):
     assert float(region.mean()) == pytest.approx(fit.effect("mrf(region)").loc["03", "mean"])
 
 
-@pytest.mark.filterwarnings("ignore:Estimated shape parameter")
 def test_arviz_plots_and_checks_work():
     stats = {"diverging": np.zeros((2, 100))}
     fit = made_fit("y ~ z + (1|clinic)", fields={"sample_stats": stats})
@@ -58,7 +57,11 @@ def test_arviz_plots_and_checks_work():
     assert fit.idata.sample_stats["diverging"].dtype == bool
     assert "log_likelihood" not in fit.idata
     assert fit.to_idata().posterior_predictive["y"].shape == (2, 100, 60)
-    assert az.loo(fit.to_idata()).elpd == pytest.approx(fit.criteria()["elpd_loo"], abs=0.3)
+
+
+def test_arviz_loo_agrees_where_plain_importance_sampling_works():
+    fit = made_fit("y ~ z + offset(log(exposure))", family="poisson", draws=2000)
+    assert az.loo(fit.to_idata()).elpd == pytest.approx(fit.criteria()["elpd_loo"], abs=0.05)
 
 
 def test_awkward_names_reach_arviz_and_html_as_text():
