@@ -86,7 +86,9 @@ def sensitivity(
 
 def _grid(spec: Specification, priors: Mapping[str, Sequence[Prior | str]] | None) -> dict[str, list[Prior]]:
     if priors is None:
-        roles = {hyperparameter.role for hyperparameter in spec.hyperparameters}
+        roles = {own.role for term in spec.terms for own in term.hyperparameters}
+        if spec.dispersion is not None and spec.dispersion.role == "alpha":
+            roles.add("alpha")
         priors = {role: spellings for role, spellings in PAPER_GRID.items() if role in roles}
         if not priors:
             raise ModelError("This model has no α and no scale, so name the priors to vary.")

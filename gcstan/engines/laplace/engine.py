@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
+from tqdm.auto import tqdm
 
 from gcstan.engines.draws import Draws, Settings
 from gcstan.engines.laplace import checks
@@ -36,8 +37,9 @@ class Posteriors:
         if (reason := checks.refusal(spec)) is not None:
             raise ModelError(f'method="laplace" cannot fit a model with {reason}. {checks.REMEDY}')
         self.spec, self.settings = spec, settings
-        with self._threads():
-            survey = Survey(LatentModel(spec), targets, np.random.default_rng([settings.seed, 0]))
+        bar = tqdm(desc="Integrating", unit=" points", delay=2, leave=False, disable=not settings.progress)
+        with self._threads(), bar:
+            survey = Survey(LatentModel(spec), targets, np.random.default_rng([settings.seed, 0]), bar.update)
         self.averages = Averages(survey)
         self.checks = checks.Checks(self.averages)
 
@@ -45,8 +47,7 @@ class Posteriors:
         """Under the priors at this position."""
         averages, settings = self.averages, self.settings
         chains = settings.chains or 1
-        # Enough that the noise in a standard deviation stays within a few per cent for all effects at once.
-        length = settings.draws or -(-(4000 if self.spec.size <= 1000 else 2000) // chains)
+        length = settings.draws or -(-_default_draws(self.spec.size) // chains)
         with self._threads():
             rng = np.random.default_rng([settings.seed, 1])
             coefficients, hyperparameters = joint_draws(averages, target, chains * length, rng)
@@ -73,6 +74,11 @@ class Posteriors:
         """Waking BLAS threads costs more than it saves, unless there are many linear coefficients."""
         limit = 1 if self.spec.predictors[0].linear.size < 200 else self.settings.cores
         return nullcontext() if limit is None else _controller().limit(limits=limit, user_api="blas")
+
+
+def _default_draws(size: int) -> int:
+    """Enough to hold the noise in every effect's sd to a few per cent at once, as far as 1.6 GB allows."""
+    return 4000 if size <= 1000 else int(np.clip(2e8 / size, 200, 2000))
 
 
 @cache

@@ -4,7 +4,7 @@ Points are added where the posterior has mass and the interpolant is unsure, unt
 matters. Priors only weight the interpolant, so one survey serves any number of them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -36,8 +36,14 @@ class Survey:
     pool: Pool
     errors: Floats
 
-    def __init__(self, latent: LatentModel, targets: Sequence[Target], rng: np.random.Generator) -> None:
-        self.latent, self.targets, self._rng = latent, targets, rng
+    def __init__(
+        self,
+        latent: LatentModel,
+        targets: Sequence[Target],
+        rng: np.random.Generator,
+        tick: Callable[[], object],
+    ) -> None:
+        self.latent, self.targets, self._rng, self._tick = latent, targets, rng, tick
         mode = find_mode(latent, tolerance=0.7)
         values = latent.values(mode.free)
         self.coordinates = coordinates = Coordinates(latent.spec.hyperparameters, values)
@@ -147,6 +153,7 @@ class Survey:
             return False
         if point.log_marginal < least:
             return False
+        self._tick()
         self.points.append(point)
         self.places = np.vstack([self.places, self.coordinates.warp(line)])
         if len(self.rows) * len(rows.slope) < KEPT_ROWS or len(self.rows) <= 2 * len(line):

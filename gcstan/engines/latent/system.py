@@ -23,6 +23,8 @@ from gcstan.errors import FitError
 from gcstan.linalg import Cholesky
 
 LARGEST_DENSE = 100
+# Several dense arrays of this many numbers are held at once.
+MOST_LINKS = 200_000_000
 
 
 class System:
@@ -52,7 +54,13 @@ class System:
 
         # The border's columns and then the constraints, with the interior's rows first. Entries of the
         # pattern are copied into their cells at each factorisation.
-        self._links = np.zeros((pattern.size, len(self._border) + constraints.shape[0]), order="F")
+        width = len(self._border) + constraints.shape[0]
+        if pattern.size * width > MOST_LINKS:
+            raise FitError(
+                f"{constraints.shape[0]:,} constraints and {len(dense):,} linear columns are too many to "
+                f"find the mode of {pattern.size:,} coefficients. Use fewer regions, times or factor levels."
+            )
+        self._links = np.zeros((pattern.size, width), order="F")
         self._links[place, len(self._border) :] = constraints.T.toarray()
         self._place = place
         rows = np.concatenate([pattern.rows, pattern.columns])
