@@ -21,7 +21,7 @@ from gcstan.errors import FitError
 # The root mean square error of the log marginal likelihood that is aimed for. An error of e moves no
 # posterior mean by more than e standard deviations. Spread over many hyperparameters it moves each far less,
 # so it grows with their number.
-TOLERANCE, WIDEST_TOLERANCE = 0.1, 0.25
+TOLERANCE, TOLERANCE_EACH, WIDEST_TOLERANCE = 0.07, 0.025, 0.25
 # The effective number of weighted draws that is aimed for.
 EFFECTIVE_SIZE = 2000
 LARGEST_POOL = 65_536
@@ -82,7 +82,7 @@ class Survey:
         size = len(metric)
         count = 1024 + 128 * (min(len(self.targets), 64) + size)
         attempts = len(self.points) + (40 + 30 * size) * (1 + (len(self.targets) > 1))
-        tolerance = np.clip(TOLERANCE * np.sqrt(size / 2), TOLERANCE, WIDEST_TOLERANCE)
+        tolerance = np.clip(TOLERANCE_EACH * size, TOLERANCE, WIDEST_TOLERANCE)
         final = False
         while True:
             self.pool = self._draw(proposal, count, final)
