@@ -36,7 +36,8 @@ _STYLE: dict[Any, Any] = {
     "text.parse_math": True,
     "text.usetex": False,
 }
-_PANEL_WIDTH = 4.4
+# Inches: a panel's width, and what its labels take of either side's length.
+_PANEL_WIDTH, _MARGINS = 4.4, 0.7
 _LONGEST_NAME = 60
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]")
 
@@ -66,11 +67,14 @@ def assemble(panels: Sequence[Panel], *, columns: int = 2, width: float = _PANEL
     size = (max(columns * width, 5.4), sum(heights))
     with matplotlib.rc_context(_STYLE):
         figure = Plot(figsize=size, dpi=150, layout="constrained")
-        grid = figure.add_gridspec(len(rows), columns, height_ratios=heights, hspace=0.05 / len(rows))
+        grid = figure.add_gridspec(len(rows), columns, height_ratios=heights, hspace=0.06, wspace=0.05)
         for place, row in enumerate(rows):
             for column, panel in enumerate(row):
                 axes = figure.add_subplot(grid[place, :] if panel.wide else grid[place, column])
                 axes.tick_params(labelsize=8, width=0.6, length=3)
+                if heights[place] > 1.25 * panel.height:
+                    # Beside a tall map or list, a panel keeps its shape.
+                    axes.set(box_aspect=(panel.height - _MARGINS) / (width - _MARGINS), anchor="N")
                 panel.draw(axes)
     return figure
 

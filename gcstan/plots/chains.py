@@ -1,5 +1,6 @@
 """ArviZ's plots of chains and of uniformity, drawn on our own axes."""
 
+import warnings
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -14,10 +15,9 @@ from gcstan.plots.canvas import BLUE, RED, SERIES, Panel, assemble, literal
 from gcstan.results.fit import Fit
 from gcstan.results.summary import parameter_draws
 
-_MOST_PARAMETERS = 8
+_MOST_PARAMETERS = 6
 # ArviZ's test and its marks take time in proportion to the values.
 _MOST_VALUES = 20_000
-_BACKING = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
 _NO_LABELS = {"title": False, "xlabel": False}
 
 
@@ -85,8 +85,11 @@ def _ranks(draws: Floats, title: str, axes: Axes) -> None:
     # Ranks say nothing about a parameter that never moved, and ArviZ cannot scale them.
     if np.ptp(draws) > 0:
         tree, collection = _on(axes, draws, None, {"color": ["chain"], "overlay": ["chain"]})
-        visuals = {"ecdf_lines": {"width": 0.9}, "suspicious_points": {"size": 4}, "remove_axis": False}
-        arviz_plots.plot_rank(tree, plot_collection=collection, thin=True, visuals=visuals | _NO_LABELS)
+        visuals = {"ecdf_lines": {"width": 0.9}, "remove_axis": False}
+        with warnings.catch_warnings():
+            # About ArviZ's own use of xarray, which the user can do nothing about.
+            warnings.filterwarnings("ignore", "Dataset.to_array is deprecated")
+            arviz_plots.plot_rank(tree, plot_collection=collection, visuals=visuals | _NO_LABELS)
         _restyle(axes)
 
 
@@ -114,4 +117,6 @@ def _restyle(axes: Axes) -> None:
     for text in axes.texts:
         # ArviZ adds its test's level as "(α=0.01)", and here α is the dispersion.
         value = text.get_text().partition("(")[0].strip().replace("p=0.00", "p<0.01")
-        text.set(text=f"Test of uniformity: {value}", fontsize=8, bbox=_BACKING)
+        text.set(text=f"Test of uniformity: {value}", fontsize=8, position=(0.02, 0.98), va="top")
+        text.set_transform(axes.transAxes)
+        axes.set_ylim(1.05 * axes.get_ylim()[0], 1.35 * axes.get_ylim()[1])

@@ -27,7 +27,7 @@ _MOST_BARS = 60
 
 
 class Frequencies(NamedTuple):
-    """Bar i holds the counts from ``edges[i]`` up to the next edge. The first and last bars are open-ended."""
+    """Bar i holds the counts from ``edges[i]`` up to the next edge. The outer two are open-ended."""
 
     edges: Floats
     observed: Floats
@@ -93,7 +93,7 @@ def rootogram_panel(fit: Fit) -> Panel:
             axes.bar(centres, censored, 0.85 * step, observed, label="Censored, spread by the fit", **style)  # type: ignore[arg-type]
         axes.vlines(centres, low, high, color=BLUE, linewidth=1)
         axes.plot(centres, mean, "o", color=BLUE, markersize=3, label="Expected, with 95% interval")
-        _root_scale(axes, "y", 1.25 * max(high.max(), (observed + censored).max()))
+        _root_scale(axes, "y", 1.5 * max(high.max(), (observed + censored).max()))
         axes.xaxis.set_major_locator(ticker.MaxNLocator(8, steps=[1, 2, 5, 10], integer=True))
         notes = [f"classes of {step:,.0f}"] * bool(step > 1)
         notes += [f"first bar: below {edges[1]:,.0f}"] * bool(likelihood.lb.min() < edges[0])
@@ -152,7 +152,7 @@ def pit_panels(pit: pd.Series) -> list[Panel]:
     low, high = np.ceil(bdtrik([0.025, 0.975], len(pit), 1 / bars)) * bars / len(pit)
 
     def draw(axes: Axes) -> None:
-        axes.hist(pit.clip(0, 1), bars, (0, 1), density=True, color=PALE, edgecolor="white")
+        axes.hist(pit.clip(0, 1), bars, range=(0, 1), density=True, color=PALE, edgecolor="white")
         axes.axhspan(low, high, color=BLUE, alpha=0.15, linewidth=0, label="95% range of a bar, if uniform")
         axes.axhline(1, color=BLUE, linewidth=1)
         axes.set(title="Leave-one-out PIT", xlabel="PIT", ylabel="Density", xlim=(0, 1))
@@ -171,7 +171,7 @@ def _thinned(fit: Fit, most: int) -> Rows:
 
 
 def _observations(likelihood: Likelihood, rng: np.random.Generator) -> tuple[Ints, Floats]:
-    """The row of each observation, or of a sample of them, and its weight: 1, unless the row's is a fraction."""
+    """Each observation's row and weight, which is 1 unless the row's is a fraction. Many are sampled."""
     copies = np.where(likelihood.observed, np.ceil(likelihood.weights), 0).astype(np.int64)
     chosen = np.sort(rng.choice(copies.sum(), min(copies.sum(), _MOST_OBSERVATIONS), replace=False))
     positions = np.searchsorted(np.cumsum(copies), chosen, "right")

@@ -196,8 +196,6 @@ def _curve(
     axes.axhline(0, color=GREY, linewidth=0.6, linestyle="--")
     edge = axes.get_xaxis_transform()
     axes.vlines(rug, 0, 0.025, transform=edge, color=INK, linewidth=0.4, alpha=0.5, rasterized=len(rug) > 150)
-    # Beside a tall map, a curve keeps its shape.
-    axes.set(box_aspect=0.68, anchor="N")
     span = limits[1] - limits[0]
     axes.set(xlim=(points[0], points[-1]), ylim=(limits[0] - 0.08 * span, limits[1] + 0.04 * span))
     axes.set(title=title, xlabel=literal(points.name), ylabel=label)

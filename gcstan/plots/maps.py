@@ -51,9 +51,13 @@ def effect_scale(values: Floats, label: str) -> Scale:
 def ratio_scale(values: Floats, label: str) -> Scale:
     """White at one, and equally dark at a ratio and at its inverse."""
     reach, extend = _reach(np.log(values))
-    digits = 2 + max(0, int(-np.log10(reach / 2)))
-    ticks = sorted({float(f"{tick:.{digits}g}") for tick in np.exp(reach * np.linspace(-0.9, 0.9, 5))})
-    return Scale(colors.LogNorm(np.exp(-reach), np.exp(reach)), label, ticker.FixedLocator(ticks), extend)
+    ticks: ticker.Locator = ticker.MaxNLocator(5, steps=[1, 2, 5, 10])
+    if reach > 0.3:
+        rounded = np.outer(10.0 ** np.arange(-9, 9), [1, 1.2, 1.5, 2, 3, 5, 7, 8]).ravel()
+        rounded = rounded[np.abs(np.log(rounded)) <= reach]
+        nearest = np.abs(np.log(rounded)[:, None] - reach * np.linspace(-1, 1, 5)).argmin(axis=0)
+        ticks = ticker.FixedLocator(np.unique(rounded[nearest]).tolist())
+    return Scale(colors.LogNorm(np.exp(-reach), np.exp(reach)), label, ticks, extend)
 
 
 def probability_scale(label: str) -> Scale:
@@ -116,7 +120,7 @@ def region_column(spec: Specification) -> str:
         raise ModelError("The model has no regions, so there is nothing to draw on the shapes.")
     if len(columns) > 1:
         raise ModelError(
-            f"Say which of {some(columns)} the shapes are for: shapes={{COLUMN: FILE}} (--shapes COLUMN=FILE)."
+            f"Say which of {some(columns)} the shapes show: shapes={{COLUMN: FILE}} (--shapes COLUMN=FILE)."
         )
     return columns[0]
 
@@ -209,7 +213,8 @@ def _fill(
 
 def _frame(axes: Axes, title: str) -> None:
     axes.margins(0.01)
-    axes.set(title=title, aspect="equal", anchor="N")
+    # The axes keep their place, so that the layout can leave room for the colour bar.
+    axes.set(title=title, aspect="equal", adjustable="datalim")
     axes.set_axis_off()
 
 

@@ -14,6 +14,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from gcstan import __version__
+from gcstan.engines.nuts.program import Program
 from gcstan.errors import GcstanWarning
 from gcstan.formula.build import describe
 from gcstan.inputs.graph import Outlines
@@ -81,7 +82,8 @@ def write_report(fit: Fit, path: str | os.PathLike[str], shapes: Any = None) -> 
         cautions=[text for text, warning in distinct.items() if warning.category is GcstanWarning],
         model=describe(fit.specification),
         sections={title: parts for title, parts in sections.items() if parts},
-        stan_code=fit.stan_code,
+        stan_code=fit.stan_code or _equivalent_program(fit),
+        stan_ran=fit.stan_code is not None,
         method=fit.draws.method,
         versions=_versions(fit),
     )
@@ -165,6 +167,12 @@ def _image(caption: str, figure: Figure) -> Image:
     svg = rendered(figure, "svg", dpi=150, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     width, height = (round(105 * inches) for inches in figure.get_size_inches())
     return Image(caption, base64.b64encode(svg).decode(), width, height)
+
+
+def _equivalent_program(fit: Fit) -> str | None:
+    """The model in Stan. Writing a shrinkage prior's program takes a pilot run, so it is left out."""
+    program = Program(fit.specification)
+    return None if program.has_shrinkage else program.code
 
 
 def _versions(fit: Fit) -> dict[str, str]:
