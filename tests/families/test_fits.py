@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special
+from scipy import optimize, special
 
 import gcstan
 from gcstan.families.base import Parameters
@@ -82,8 +82,20 @@ def test_suppressed_small_counts_give_the_estimates_of_the_full_data(shared):
     )
     print(small.sum(), full.summary(), suppressed.summary(), sep="\n")
     assert_converged(suppressed)
-    change = (suppressed.summary()["mean"] - full.summary()["mean"]) / suppressed.summary()["sd"]
-    assert change.abs().max() < 1
+    found, expected = suppressed.summary(), full.summary()["mean"]
+    assert expected.between(found["q2.5"], found["q97.5"]).all()
+    assert ((found["mean"] - expected) / found["sd"])[["Intercept", "share"]].abs().max() < 0.3
+
+    # α moves by about one standard deviation. Plain maximum likelihood shows that the data do that.
+    ends = np.where(small, [[1], [5]], [counties["sids74"], counties["sids74"] + 1])
+
+    def deviance(point):
+        intercept, slope, alpha = point
+        x = alpha * (counties["births74"] * np.exp(intercept + slope * counties["share"])).to_numpy()
+        return -2 * np.log(np.subtract(*special.gammainc(alpha * ends, x))).sum()
+
+    best = optimize.minimize(deviance, expected, method="Nelder-Mead").x
+    assert ((found["mean"] - best) / found["sd"]).abs().max() < 0.2
 
 
 @pytest.mark.long
