@@ -18,7 +18,7 @@ HERE = Path(__file__).parent
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 # A peer chooses its own threads, whatever the benchmark set for itself.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
-RECORDED = "recorded (26.06.08 built with gcc 12, OpenBLAS and TAUCS; two cores of an AMD EPYC)"
+RECORDED = "recorded from 26.06.08, built with gcc 12, OpenBLAS and TAUCS, on two cores of an AMD EPYC"
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Run one function on many tasks: here, on local processes or on a Dask cluster."""
 
+import threading
 import traceback
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
@@ -105,6 +106,13 @@ def _here[Task, Result](
         yield task, _attempt(function, task)
 
 
+def _prepare() -> None:
+    """tqdm's default lock is a semaphore, which Python warns of as leaked when the worker is stopped."""
+    from tqdm import tqdm
+
+    tqdm.set_lock(threading.RLock())
+
+
 class _Process:
     """A pool of one. A larger pool fails every running task when one process dies, hiding which it was."""
 
@@ -115,7 +123,9 @@ class _Process:
         import loky
 
         # The timeout ends a worker whose parent was killed.
-        self._pool = self._pool or loky.ProcessPoolExecutor(1, env=_ONE_THREAD, timeout=60)
+        self._pool = self._pool or loky.ProcessPoolExecutor(
+            1, initializer=_prepare, env=_ONE_THREAD, timeout=60
+        )
         try:
             future: Future[Any] = self._pool.submit(_attempt_packed, function, cloudpickle.dumps(task))
         except BrokenExecutor:

@@ -40,8 +40,9 @@ def test_a_script_needs_no_main_guard(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
         "from gcstan.studies.execute import run_tasks\n"
+        "from tqdm import tqdm\n"
         "power = 2\n"
-        "print(sorted(run_tasks(lambda task: task**power, [1, 2, 3], workers=2)))\n"
+        "print(sorted(run_tasks(lambda n: len(tqdm(range(n), disable=True))**power, [1, 2, 3], workers=2)))\n"
     )
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
     assert (done.stdout, done.stderr) == ("[(1, 1), (2, 4), (3, 9)]\n", "")
