@@ -17,7 +17,8 @@ from gcstan.priors.coefficients import Normal
 from gcstan.priors.shrinkage import Shrinkage
 from gcstan.terms.linear import Linear
 
-INTERCEPT_SD = 5.0
+# Any wider, and small counts get a false mode with α near 0 and the intercept near −0.7 / α.
+INTERCEPT_SD = 2.5
 MAX_COLUMNS = 10_000
 MAX_CELLS = 500_000_000
 # A column that differs from a combination of the others by less than this share of its spread is collinear.
