@@ -5,8 +5,8 @@ counts are Poisson, and every model has an intercept. A third design lowers the 
 most counts are 0 or 1. MSE is the squared error of the posterior mean, averaged over the 8 slopes. A slope is
 selected when its central 95% interval excludes 0.
 
-    python examples/ncg_simulations.py                          # about 12 CPU-minutes
-    python examples/ncg_simulations.py --exact 100 --sweeps 15000     # everything in full: over an hour
+    python examples/ncg_simulations.py                               # some minutes
+    python examples/ncg_simulations.py --exact 100 --sweeps 15000    # everything in full
 """
 
 import argparse
@@ -95,7 +95,7 @@ def summarise(table: pd.DataFrame) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--replications", type=int, default=100, help="of the jittered model")
-    parser.add_argument("--exact", type=int, default=10, help="how many of them get the exact likelihoods")
+    parser.add_argument("--exact", type=int, default=5, help="how many of them get the exact likelihoods")
     parser.add_argument("--sweeps", type=int, default=2000, help="of the Gibbs sampler; half are warm-up")
     parser.add_argument("--designs", nargs="+", choices=DESIGNS, default=list(DESIGNS))
     options = parser.parse_args()

@@ -142,3 +142,11 @@ def test_what_gibbs_cannot_fit_names_nuts(formula, options):
     spec = build_specification(formula, sparse_counts(), **({"family": "jittered"} | options))
     with pytest.raises(ModelError, match='method="nuts"'):
         sample(spec, SHORT)
+
+
+@pytest.mark.parametrize(
+    ("formula", "prior"), [("y ~ 1", None), ("y ~ 0 + x0", None), ("y ~ 0 + x0", NCG(2)), ("y ~ x0", NCG(3))]
+)
+def test_the_smallest_models_fit(formula, prior):
+    draws = sample(jittered(sparse_counts(slopes=(1.0,)), prior, formula), SHORT)
+    assert draws.coefficients[..., -1].mean() > 0.3

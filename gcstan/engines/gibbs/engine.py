@@ -1,7 +1,8 @@
 """From specifications to the sampler's arrays, and from its sweeps to draws."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse.linalg import inv
@@ -16,6 +17,7 @@ from gcstan.engines.gibbs.variances import learnt_facts
 from gcstan.errors import FitError, ModelError
 from gcstan.priors import Normal, StudentT
 from gcstan.priors.base import Density
+from gcstan.priors.shrinkage import Shrinkage
 from gcstan.specification import Specification
 
 _CHAINS = 4
@@ -25,16 +27,10 @@ _WARMUP = 1000
 _LARGEST_THINNING = 32
 
 
-class _Arrays(NamedTuple):
+class _Prepared(NamedTuple):
     """One data set in the sampler's coordinates θ, where coefficients = basis @ θ + origin."""
 
-    design: Floats
-    low: Floats
-    high: Floats
-    start: Floats
-    means: Floats
-    scales: Floats
-    dfs: Floats
+    problem: Problem
     basis: Sparse
     origin: Floats
 
@@ -50,22 +46,18 @@ def sample_many(specifications: Sequence[Specification], settings: Settings) -> 
     """
     for specification in specifications:
         _require_supported(specification)
-    arrays = [_arrays(specification) for specification in specifications]
-    linear, sigma = specifications[0].predictors[0].linear, specifications[0].dispersion
-    assert sigma is not None
-    design, *vectors = (np.array(field) for field in list(zip(*arrays, strict=True))[:-2])
-    low, high, start, means, scales, dfs = (vector[:, None] for vector in vectors)
-    shrinkage = linear.shrinkage if len(linear.shrunk) else None
-    problem = Problem(design, low, high, start, means, scales, dfs, shrinkage, sigma.prior)
+    prepared = [_prepare(specification) for specification in specifications]
+    problem = _stack([own.problem for own in prepared])
+    size = specifications[0].size
     # Threads only slow down products this small.
     with threadpool_limits(1):
         sampler = Sampler(problem, settings.chains or _CHAINS, np.random.default_rng(settings.seed))
         kept, thinning = _run(sampler, settings)
 
     results = []
-    for index, (own, states) in enumerate(zip(arrays, kept, strict=True)):
-        theta, sigmas, log_variances = np.split(states, [linear.size, linear.size + 1], axis=-1)
-        coefficients = (theta.reshape(-1, linear.size) @ own.basis.T + own.origin).reshape(theta.shape)
+    for index, (own, states) in enumerate(zip(prepared, kept, strict=True)):
+        theta, sigmas, log_variances = np.split(states, [size, size + 1], axis=-1)
+        coefficients = (theta.reshape(-1, size) @ own.basis.T + own.origin).reshape(theta.shape)
         ess, _, r_hat = diagnose(np.concatenate([coefficients, sigmas], axis=-1))
         facts: dict[str, float | int | str] = {
             "min_ess_bulk": float(np.fmin.reduce(ess)),
@@ -137,7 +129,7 @@ def _require_supported(specification: Specification) -> None:
             raise ModelError(f'method="gibbs" cannot fit {what}. Use method="nuts".')
 
 
-def _arrays(specification: Specification) -> _Arrays:
+def _prepare(specification: Specification) -> _Prepared:
     linear, observed = specification.predictors[0].linear, specification.likelihood.observed
     likelihood = specification.likelihood.take(observed)
     priors = {j: _student(prior) for j, prior in enumerate(linear.priors) if prior is not None}
@@ -148,7 +140,25 @@ def _arrays(specification: Specification) -> _Arrays:
     offset = specification.offsets["mean"][observed] + design @ origin
     with np.errstate(divide="ignore"):
         low, high, start = np.log([likelihood.low, likelihood.high + 1, likelihood.typical + 0.5]) - offset
-    return _Arrays(design @ basis, low, high, start, means, scales, dfs, basis, origin)
+    assert specification.dispersion is not None
+    problem = Problem(
+        (design @ basis)[None],
+        low[None, None],
+        high[None, None],
+        start[None, None],
+        means[None, None],
+        scales[None, None],
+        dfs[None, None],
+        linear.shrinkage if isinstance(linear.shrinkage, Shrinkage) and len(linear.shrunk) else None,
+        specification.dispersion.prior,
+    )
+    return _Prepared(problem, basis, origin)
+
+
+def _stack(problems: Sequence[Problem]) -> Problem:
+    arrays = [name for name, value in vars(problems[0]).items() if isinstance(value, np.ndarray)]
+    joined: dict[str, Any] = {name: np.concatenate([vars(p)[name] for p in problems]) for name in arrays}
+    return replace(problems[0], **joined)
 
 
 def _student(prior: Density) -> tuple[float, float, float]:
