@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # These compile a program of their own, or fit many models.
-LONG = {"studies.md", "shrinkage.md"}
+LONG = {"disease-mapping.md", "shrinkage.md", "studies.md"}
 # These act on the user's installation, so only their spelling is checked.
 NOT_RUN = {"cache", "doctor"}
 

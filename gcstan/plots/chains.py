@@ -54,7 +54,7 @@ def uniformity_panel(values: Floats) -> Panel:
         import arviz_plots
 
         tree, collection = _on(axes, sample[None], None, {})
-        visuals = {
+        visuals: Any = {
             "ecdf_lines": {"color": BLUE, "width": 1.2},
             "suspicious_points": {"color": RED, "size": 6},
         }
@@ -72,7 +72,7 @@ def _trace(draws: Floats, diverging: Floats | None, title: str, axes: Axes) -> N
     import arviz_plots
 
     tree, collection = _on(axes, draws, diverging, {"color": ["chain"], "overlay": ["chain"]})
-    visuals = {"trace": {"width": 0.4, "alpha": 0.7}, "ticklabels": False}
+    visuals: Any = {"trace": {"width": 0.4, "alpha": 0.7}, "ticklabels": False}
     arviz_plots.plot_trace(tree, plot_collection=collection, visuals=visuals | _NO_LABELS)
     axes.set(title=title, xlabel="Draw", xlim=(0, draws.shape[1]))
     _restyle(axes)
@@ -85,7 +85,7 @@ def _ranks(draws: Floats, title: str, axes: Axes) -> None:
     # Ranks say nothing about a parameter that never moved, and ArviZ cannot scale them.
     if np.ptp(draws) > 0:
         tree, collection = _on(axes, draws, None, {"color": ["chain"], "overlay": ["chain"]})
-        visuals = {"ecdf_lines": {"width": 0.9}, "remove_axis": False}
+        visuals: Any = {"ecdf_lines": {"width": 0.9}, "remove_axis": False}
         with warnings.catch_warnings():
             # About ArviZ's own use of xarray, which the user can do nothing about.
             warnings.filterwarnings("ignore", "Dataset.to_array is deprecated")
@@ -96,7 +96,7 @@ def _ranks(draws: Floats, title: str, axes: Axes) -> None:
 def _on(axes: Axes, draws: Floats, diverging: Floats | None, aes: dict[str, list[str]]) -> tuple[Any, Any]:
     """Chain × draw values as ArviZ's tree, and a collection that draws on these axes and not in pyplot."""
     import xarray as xr
-    from arviz_plots import PlotCollection
+    from arviz_plots.plot_collection import PlotCollection
 
     samples = {"chain": np.arange(draws.shape[0]), "draw": np.arange(draws.shape[1])}
     groups = {"posterior": xr.Dataset({"value": (tuple(samples), draws)}, samples)}
@@ -104,7 +104,7 @@ def _on(axes: Axes, draws: Floats, diverging: Floats | None, aes: dict[str, list
         groups["sample_stats"] = xr.Dataset({"diverging": (tuple(samples), diverging > 0)}, samples)
     target = xr.Dataset({"figure": np.array(axes.figure, object), "plot": np.array(axes, object)})
     colours = {"color": list(np.resize(SERIES, len(draws)))} if aes else {}
-    collection = PlotCollection(
+    collection = PlotCollection(  # type: ignore[no-untyped-call]
         groups["posterior"], xr.DataTree(target), aes=aes, backend="matplotlib", **colours
     )
     return xr.DataTree.from_dict(groups), collection

@@ -93,7 +93,7 @@ def rootogram_panel(fit: Fit) -> Panel:
             axes.bar(centres, censored, 0.85 * step, observed, label="Censored, spread by the fit", **style)  # type: ignore[arg-type]
         axes.vlines(centres, low, high, color=BLUE, linewidth=1)
         axes.plot(centres, mean, "o", color=BLUE, markersize=3, label="Expected, with 95% interval")
-        _root_scale(axes, "y", 1.5 * max(high.max(), (observed + censored).max()))
+        _root_scale(axes, "y", 1.5 * float(np.max([high, observed + censored])))
         axes.xaxis.set_major_locator(ticker.MaxNLocator(8, steps=[1, 2, 5, 10], integer=True))
         notes = [f"classes of {step:,.0f}"] * bool(step > 1)
         notes += [f"first bar: below {edges[1]:,.0f}"] * bool(likelihood.lb.min() < edges[0])
@@ -117,7 +117,8 @@ def predicted_panel(fit: Fit) -> Panel:
         low[where], high[where] = describe(own.rvs(parameters, rng), discrete=True)[:, [2, 4]].T
     seen = likelihood.take(positions)
     inside, exact = (seen.high >= low) & (seen.low <= high), ~seen.censored
-    right, top = 1.06 * mean.max(), 1.06 * max(mean.max(), seen.low.max(), np.quantile(high, 0.99), 1)
+    right = 1.06 * float(mean.max())
+    top = max(right, 1.06 * float(np.max([seen.low.max(), np.quantile(high, 0.99), 1])))
     many = len(positions) > MOST_VECTORS // 2
 
     def draw(axes: Axes) -> None:
@@ -173,7 +174,8 @@ def _thinned(fit: Fit, most: int) -> Rows:
 def _observations(likelihood: Likelihood, rng: np.random.Generator) -> tuple[Ints, Floats]:
     """Each observation's row and weight, which is 1 unless the row's is a fraction. Many are sampled."""
     copies = np.where(likelihood.observed, np.ceil(likelihood.weights), 0).astype(np.int64)
-    chosen = np.sort(rng.choice(copies.sum(), min(copies.sum(), _MOST_OBSERVATIONS), replace=False))
+    total = int(copies.sum())
+    chosen = np.sort(rng.choice(total, min(total, _MOST_OBSERVATIONS), replace=False))
     positions = np.searchsorted(np.cumsum(copies), chosen, "right")
     return positions, likelihood.weights[positions] / copies[positions]
 

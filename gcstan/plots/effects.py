@@ -212,10 +212,10 @@ def _surface(
     if scale is None:
         filled = axes.contourf(across, up, grid, levels=8, cmap="Purples")
     else:
-        reach = max(abs(values).max(), scale.norm.vmax)
+        reach = float(np.max([abs(values).max(), scale.norm.vmax]))
         levels = ticker.MaxNLocator(14, symmetric=True).tick_values(-reach, reach)
         filled = axes.contourf(across, up, grid, levels=levels, cmap=scale.colours)
-    axes.scatter(*places, s=2, color=INK, alpha=0.35, linewidths=0, rasterized=True)
+    axes.scatter(places[0], places[1], s=2, color=INK, alpha=0.35, linewidths=0, rasterized=True)
     axes.set(xlim=(across[0], across[-1]), ylim=(up[0], up[-1]))
     axes.set(title=title, xlabel=literal(across.name), ylabel=literal(up.name))
     bar = axes.figure.colorbar(filled, axes.inset_axes((1.03, 0, 0.04, 1)))

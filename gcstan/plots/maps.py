@@ -165,7 +165,8 @@ def time_panel(values: pd.Series, outlines: Outlines | None, scale: Scale, title
         for place, time in enumerate(table.columns[shown]):
             corner = step * (place % columns, -(place // columns))
             _fill(axes, table[time], outlines, points + corner, scale, copies=len(shown))
-            axes.text(*(corner + extent * (0.5, 1.01)), _time(time), ha="center", va="bottom", fontsize=8)
+            across, up = corner + extent * (0.5, 1.01)
+            axes.text(across, up, _time(time), ha="center", va="bottom", fontsize=8)
         axes.update_datalim([(0, step[1])])
         _frame(axes, title)
         colour_bar(axes, scale, width=0.02)

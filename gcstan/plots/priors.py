@@ -43,7 +43,7 @@ def plot_priors(fit: Fit) -> Figure:
 
 
 def _densities(hyperparameter: Hyperparameter, draws: Floats, label: str, axes: Axes) -> None:
-    from arviz_stats.base import array_stats
+    from arviz_stats.base.array import array_stats
 
     prior, (low, high) = hyperparameter.prior, np.quantile(draws, [0.001, 0.995])
     # The simplest model stays in view: Poisson for α, and no effect for a scale.
@@ -56,7 +56,7 @@ def _densities(hyperparameter: Hyperparameter, draws: Floats, label: str, axes: 
     top = float(np.quantile(before, 0.9))
     shown = draws[draws <= high]
     if np.ptp(shown) > 0:
-        points, density, _ = array_stats.kde(shown, bw="silverman", bw_fct=1.3)
+        points, density, _ = array_stats.kde(shown, bw="silverman", bw_fct=1.3)  # type: ignore[no-untyped-call]
         density = density * len(shown) / len(draws)
         axes.fill_between(points, density, color=BLUE, alpha=0.18, linewidth=0)
         axes.plot(points, density, color=BLUE, linewidth=1.4, label="Posterior")
