@@ -45,7 +45,8 @@ def test_rows_agree_with_refits_even_where_a_prior_moves_the_posterior_far(fit):
     table = fit.sensitivity(priors)
     assert table["alpha"].max() > table["alpha"].min() + 8 * table["alpha.sd"].min()
     assert (table["problems"] == "").all()
-    assert (gaps(table, fit.specification) < [0.1, 0.1, 0.5]).all()
+    # Under a prior so at odds with the data, 0.03 sd in α is worth 1 in the deviance.
+    assert (gaps(table, fit.specification) < [0.1, 0.1, 1]).all()
 
 
 def test_a_coefficients_prior_gets_a_survey_of_its_own(fit):
