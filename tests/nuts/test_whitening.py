@@ -70,7 +70,7 @@ def test_the_cost_of_a_map_grows_about_linearly():
     stored = []
     for side in (30, 60):
         data = gcstan.Model("y ~ mrf(region)", panel(side, 3 * side**2), graph=lattice(side)).stan_data
-        stored.append(len(data["step_values"]) + np.count_nonzero(data["step_dense"]))
+        stored.append(len(data["step_values"]) + data["step_dense"].size)
     assert stored[1] < 7 * stored[0] and stored[1] < 60 * 60**2
 
 

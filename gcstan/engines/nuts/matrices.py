@@ -16,23 +16,22 @@ def cost(matrix: Sparse) -> int:
     return int(min(matrix.shape[0] * matrix.shape[1], _SPARSE_COST * matrix.nnz))
 
 
-def is_dense(matrix: Sparse) -> bool:
+def is_cheaper_dense(matrix: Sparse) -> bool:
+    return bool(cost(matrix) == matrix.shape[0] * matrix.shape[1])
+
+
+def encode(matrix: Sparse, *, dense: bool) -> tuple[Floats, Floats, Ints, Ints]:
+    """The dense matrix; or its values, columns and row starts, counting from 1. The other form is empty."""
+    if dense:
+        return matrix.toarray(), np.empty(0), np.empty(0, dtype=int), np.empty(0, dtype=int)
     # Stan's sparse product needs at least one entry.
-    return bool(matrix.nnz == 0 or cost(matrix) == matrix.shape[0] * matrix.shape[1])
-
-
-def compressed(matrix: Sparse) -> tuple[Floats, Ints, Ints]:
-    """Values, columns and row starts, counting from 1; all empty if the matrix is to be stored densely."""
-    if is_dense(matrix):
-        return np.empty(0), np.empty(0, dtype=int), np.empty(0, dtype=int)
-    matrix = sparse.csr_array(matrix).sorted_indices()
-    return matrix.data.astype(float), matrix.indices + 1, matrix.indptr + 1
+    matrix = sparse.csr_array(matrix if matrix.nnz else ([0.0], ([0], [0])), matrix.shape).sorted_indices()
+    return np.empty((0, 0)), matrix.data.astype(float), matrix.indices + 1, matrix.indptr + 1
 
 
 def matrix_data(name: str, matrix: Sparse) -> dict[str, Any]:
     """The data that the ``matrix`` macro declares."""
-    values, columns, rows = compressed(matrix)
-    dense = np.empty((0, 0)) if len(rows) else matrix.toarray()
+    dense, values, columns, rows = encode(matrix, dense=is_cheaper_dense(matrix))
     return {
         f"{name}_sizes": [*dense.shape, len(values), len(rows)],
         f"{name}_dense": dense,

@@ -9,7 +9,7 @@ from scipy import sparse
 from gcstan.arrays import Floats, Sparse
 from gcstan.engines.nuts.bases import Basis
 from gcstan.engines.nuts.groups import Group
-from gcstan.engines.nuts.matrices import compressed, cost, is_dense, starts
+from gcstan.engines.nuts.matrices import cost, encode, is_cheaper_dense, starts
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +32,9 @@ def step_data(groups: list[Group], bases: list[Basis], couplings: list[Sparse]) 
     for basis, coupling, offset in zip(bases, couplings, offsets, strict=False):
         steps += _draw(basis, -coupling[:, np.argsort(slots)], offset)
         steps += [step for factor in basis.factors for step in _in_place(factor, offset)]
-    values, columns, row_starts = zip(*(compressed(step.matrix) for step in steps), strict=True)
-    dense = [step.matrix.toarray() if is_dense(step.matrix) else np.empty((0, 0)) for step in steps]
+    chosen = _dense_steps(steps)
+    encoded = (encode(step.matrix, dense=step in chosen) for step in steps)
+    dense, values, columns, row_starts = zip(*encoded, strict=True)
     height = max(len(matrix) for matrix in dense)
     return {
         "slot": slots + 1,
@@ -48,6 +49,18 @@ def step_data(groups: list[Group], bases: list[Basis], couplings: list[Sparse]) 
         "step_columns": np.concatenate(columns),
         "step_rows": np.concatenate(row_starts),
     }
+
+
+def _dense_steps(steps: list[_Step]) -> set[_Step]:
+    """Dense matrices are stored side by side, so a long row beside a tall column would fill a whole square."""
+    chosen, height, width, entries = set(), 0, 0, 0
+    for step in sorted(steps, key=lambda step: -cost(step.matrix)):
+        rows, columns = step.matrix.shape
+        padded = max(height, rows) * (width + columns)
+        if is_cheaper_dense(step.matrix) and padded <= 3 * (entries + rows * columns):
+            chosen.add(step)
+            height, width, entries = max(height, rows), width + columns, entries + rows * columns
+    return chosen
 
 
 def _draw(basis: Basis, coupling: Sparse, offset: int) -> list[_Step]:
