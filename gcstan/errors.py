@@ -1,6 +1,7 @@
 """What gcstan raises and warns. The command line prints these without a traceback."""
 
 from collections.abc import Iterable
+from numbers import Integral
 
 
 class GcstanError(Exception):
@@ -36,3 +37,9 @@ def some(values: Iterable[object], limit: int = 5) -> str:
     shown = [repr(str(value)) if isinstance(value, str) else str(value) for value in values]
     rest = f" and {len(shown) - limit} more" if len(shown) > limit else ""
     return ", ".join(shown[:limit]) + rest
+
+
+def whole_number(name: str, value: object, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ModelError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)

@@ -13,11 +13,13 @@ from numpy.typing import ArrayLike
 from gcstan import engines
 from gcstan.arrays import Floats, Ints
 from gcstan.engines.draws import Pointwise, Settings
+from gcstan.engines.latent.rows import merge_rows
 from gcstan.errors import DataError, FitError, GcstanWarning, ModelError, some
 from gcstan.families.base import Parameters
 from gcstan.families.likelihood import Likelihood
 from gcstan.results.criteria import standard_error, unreliable_rows
-from gcstan.results.pareto import log_sum_exp
+from gcstan.results.integrated import Integrator
+from gcstan.results.pareto import log_mean_exp
 from gcstan.results.prediction import simulated_counts
 from gcstan.results.rows import Rows
 from gcstan.results.summary import summary
@@ -27,6 +29,8 @@ from gcstan.specification import Specification
 
 # Below this many rows a Laplace fit takes less time than starting a process.
 _QUICK_ROWS = 2000
+# A log density that rests on fewer effective draws is integrated, and on still fewer it is flagged.
+_ENOUGH_DRAWS, _TOO_FEW_DRAWS = 100, 5
 
 
 @dataclass(frozen=True)
@@ -107,7 +111,15 @@ def make_folds(
 
 def cross_validate(spec: Specification, folds: list[Fold], refits: Refits) -> CrossValidation:
     rows = _refit_all(spec, folds, refits)
-    return CrossValidation(rows.set_axis(spec.data.index[rows.index]))
+    rows = rows.set_axis(spec.data.index[rows.index])
+    if len(labels := rows.index[rows["unreliable"]]):
+        warnings.warn(
+            f"The counts of {len(labels)} rows ({some(labels)}) lie so far from their predictions that their "
+            "log densities rest on a few draws, and elpd may be too low.",
+            GcstanWarning,
+            stacklevel=3,
+        )
+    return CrossValidation(rows)
 
 
 def refit_unreliable(spec: Specification, pointwise: Pointwise, refits: Refits) -> Pointwise:
@@ -117,7 +129,7 @@ def refit_unreliable(spec: Specification, pointwise: Pointwise, refits: Refits) 
         return pointwise
     one = np.minimum(spec.likelihood.weights, 1)
     held = _refit_all(spec, [Fold(spec.data.index[i], np.array([i]), one[[i]]) for i in flagged], refits)
-    held = held.assign(log_cpo=held["log_density"], unreliable=~held["trustworthy"])
+    held = held.assign(log_cpo=held["log_density"], unreliable=held["unreliable"] | ~held["trustworthy"])
     changes = {
         name: np.array(getattr(pointwise, name)) for name in ("log_cpo", "pit_low", "pit_high", "unreliable")
     }
@@ -200,26 +212,49 @@ def _refit(
 ) -> pd.DataFrame:
     fold, kept = folds[number], np.array(spec.likelihood.weights)
     kept[fold.positions] -= fold.weights
-    training = replace(spec, likelihood=spec.likelihood.reweighted(kept)).without(kept <= 0)
-    draws = engines.run(training, method, replace(settings, seed=(settings.seed + number + 1) % 2**31))
-    rows = Rows.fitted(spec, draws)
+    weighted = replace(spec, likelihood=spec.likelihood.reweighted(kept))
+    seeded = replace(settings, seed=(settings.seed + number + 1) % 2**31)
+    draws = engines.run(weighted.without(kept <= 0), method, seeded)
+    rows = Rows.fitted(weighted, draws)
     held = pd.concat(
         _predicted(rows, fold.positions[where], likelihood, parameters)
         for where, likelihood, parameters in rows.chunks(fold.positions)
     )
     held.insert(0, "fold", [fold.label] * len(held))
-    return held.assign(weight=fold.weights, trustworthy=convergence(draws, summary(spec, draws))[0])
+    log_density, effective = _log_densities(rows, fold.positions)
+    return held.assign(
+        log_density=log_density,
+        pit_high=np.minimum(held["pit_low"] + np.exp(log_density), 1),
+        weight=fold.weights,
+        unreliable=~(effective >= _TOO_FEW_DRAWS),
+        trustworthy=convergence(draws, summary(spec, draws))[0],
+    )
 
 
 def _predicted(rows: Rows, positions: Ints, likelihood: Likelihood, parameters: Parameters) -> pd.DataFrame:
     counts = simulated_counts(rows, positions, parameters, np.zeros(len(positions), int))
-    log_density = log_sum_exp(likelihood.log_likelihood_many(parameters)) - np.log(len(counts))
-    below = likelihood.cdf_bounds(parameters)[0].mean(axis=0)
     table = pd.DataFrame(describe(counts, discrete=True), positions, COLUMNS)
     table.insert(0, "observed", np.where(likelihood.censored, np.nan, likelihood.low))
     return table.assign(
         mean=likelihood.mean(parameters).mean(axis=0),
-        log_density=log_density,
-        pit_low=below,
-        pit_high=np.minimum(below + np.exp(log_density), 1),
+        pit_low=likelihood.cdf_bounds(parameters)[0].mean(axis=0),
     )
+
+
+def _log_densities(rows: Rows, held: Ints) -> Floats:
+    """Each held-out count's log predictive density, and the effective number of draws behind it.
+
+    The mean over draws misses a count whose likelihood peaks where few draws fall. There η is integrated out.
+    """
+    figures = np.hstack(
+        [log_mean_exp(likelihood.log_likelihood_many(values)) for _, likelihood, values in rows.chunks(held)]
+    )
+    doubtful = np.flatnonzero(~(figures[1] >= min(_ENOUGH_DRAWS, len(rows.coefficients) / 4)))
+    if len(doubtful):
+        positions, sets = merge_rows(rows.specification)
+        own = sets[np.searchsorted(np.flatnonzero(rows.likelihood.observed), held[doubtful])]
+        distinct, copies = np.unique(own, return_inverse=True)
+        integrated, plain = Integrator(rows, positions).predict(distinct)[:, copies], figures[1, doubtful]
+        better = np.isfinite(integrated[0]) & ~(plain > np.maximum(integrated[1], _TOO_FEW_DRAWS))
+        figures[:, doubtful[better]] = integrated[:, better]
+    return figures

@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 
 from gcstan.arrays import Floats
 from gcstan.engines.draws import Draws, Pointwise, Settings
-from gcstan.errors import ModelError
+from gcstan.errors import ModelError, whole_number
 from gcstan.formula import build
 from gcstan.results import criteria, crossvalidation, display, effects, prediction, storage, verdicts
-from gcstan.results.inference_data import inference_data
+from gcstan.results.inference_data import can_repeat_rows, inference_data
 from gcstan.results.marginal import marginal_effects
 from gcstan.results.pointwise import from_draws
 from gcstan.results.rows import Rows
@@ -72,11 +72,12 @@ class Fit:
 
     @cached_property
     def idata(self) -> "xr.DataTree":
-        """ArviZ's DataTree, with the groups posterior, sample_stats and observed_data."""
-        return self.to_idata(log_likelihood=False, posterior_predictive=False)
+        """ArviZ's DataTree. Its log_likelihood and posterior_predictive are computed when first read."""
+        by_row = can_repeat_rows(self.specification)
+        return self.to_idata(log_likelihood=by_row, posterior_predictive=by_row)
 
     def to_idata(self, *, log_likelihood: bool = True, posterior_predictive: bool = True) -> "xr.DataTree":
-        """``idata`` with the groups that ArviZ's model checks need. Each holds draws × rows values."""
+        """A fresh ``idata``, with or without the two groups that hold draws × rows values."""
         return inference_data(
             self._rows, log_likelihood=log_likelihood, posterior_predictive=posterior_predictive
         )
@@ -142,9 +143,7 @@ class Fit:
     def pit(self, *, seed: int | None = None, refit: bool = False) -> pd.Series:
         """Randomised leave-one-out PIT values, which are uniform when the model is right."""
         pointwise = self._checked(pit=True, refit=refit)
-        return criteria.randomised_pit(
-            self.specification, pointwise, self.draws.seed if seed is None else seed
-        )
+        return criteria.randomised_pit(self.specification, pointwise, self._seed(seed))
 
     def leave_one_out(self, *, pit: bool, refit: bool = False) -> Pointwise:
         """The arrays behind ``pointwise()``, computed once. Without ``pit``, its bounds may be NaN."""
@@ -177,11 +176,11 @@ class Fit:
         By default, ten random folds. ``by`` is a column or one label a row, and keeps each group together: in
         a fold of its own, or in one of ``folds``. ``hold_out`` is one boolean a row, for a single split.
         """
-        seed = self.draws.seed if seed is None else seed
+        seed = self._seed(seed)
         made = crossvalidation.make_folds(
             self.specification, folds=folds, by=by, hold_out=hold_out, seed=seed
         )
-        settings = Settings(seed=seed, draws=draws)
+        settings = Settings(seed=seed, draws=None if draws is None else whole_number("draws", draws, 1))
         refits = crossvalidation.Refits(method or self.draws.method, settings, workers, cluster)
         return crossvalidation.cross_validate(self.specification, made, refits)
 
@@ -233,6 +232,9 @@ class Fit:
     @cached_property
     def _rows(self) -> Rows:
         return Rows.fitted(self.specification, self.draws)
+
+    def _seed(self, seed: int | None) -> int:
+        return self.draws.seed if seed is None else whole_number("seed", seed, 0)
 
     def _rows_of(self, new: Table | None) -> Rows:
         if new is None:

@@ -1,6 +1,7 @@
 """The fit as ArviZ's DataTree."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from gcstan import __version__
 from gcstan.arrays import Floats, Ints
 from gcstan.engines.draws import Draws
+from gcstan.errors import ModelError
 from gcstan.results.effects import effect_draws
 from gcstan.results.prediction import all_draws
 from gcstan.results.rows import Rows
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 SAMPLE_DIMENSIONS = ("chain", "draw")
+_MOST_OBSERVATIONS = 1_000_000
 
 
 def groups(
@@ -55,10 +58,9 @@ def groups(
         "inference_library_version": __version__,
         "method": draws.method,
     }
-    observed = np.flatnonzero(spec.likelihood.observed)
     made = {
         "posterior": xr.Dataset(variables, coordinates, attributes),
-        "observed_data": _by_row(spec, observed, spec.likelihood.counts[observed], {}),
+        "observed_data": _observed(spec, np.flatnonzero(spec.likelihood.observed)),
     }
     if draws.sample_stats:
         stats = {name: (SAMPLE_DIMENSIONS, values) for name, values in draws.sample_stats.items()}
@@ -69,30 +71,53 @@ def groups(
 
 
 def inference_data(rows: Rows, *, log_likelihood: bool, posterior_predictive: bool) -> "xr.DataTree":
+    """The two groups of draws × rows are computed when they are first read."""
     import xarray as xr
 
-    spec, shape = rows.specification, rows.draws.coefficients.shape[:2]
+    from gcstan.results.deferred import deferred
+
+    spec = rows.specification
     made, _ = groups(spec, rows.draws, spec.terms)
-    samples = {name: made["posterior"][name].to_numpy() for name in SAMPLE_DIMENSIONS}
-    positions = np.flatnonzero(spec.likelihood.observed)
     if log_likelihood or posterior_predictive:
+        if not can_repeat_rows(spec):
+            raise ModelError(
+                f"ArviZ needs a row for each observation, and the weights make over {_MOST_OBSERVATIONS:,}. "
+                "Use criteria(), pit() and plot() of the fit."
+            )
         # ArviZ knows no weights, so a weighted row is repeated.
-        positions = np.repeat(positions, np.ceil(spec.likelihood.weights[positions]).astype(int))
-        made["observed_data"] = _by_row(spec, positions, spec.likelihood.counts[positions], {})
+        observed = np.flatnonzero(spec.likelihood.observed)
+        positions = np.repeat(observed, np.ceil(spec.likelihood.weights[observed]).astype(int))
+        shape = (*rows.draws.coefficients.shape[:2], len(positions))
+        samples = {name: made["posterior"][name].to_numpy() for name in SAMPLE_DIMENSIONS}
+        made["observed_data"] = _observed(spec, positions)
     if log_likelihood:
-        values = np.empty((len(rows.coefficients), len(positions)))
-        for where, likelihood, parameters in rows.chunks(positions):
-            values[:, where] = likelihood.log_likelihood_many(parameters)
-        made["log_likelihood"] = _by_row(spec, positions, values.reshape(*shape, -1), samples)
+        values = deferred(partial(_log_likelihood, rows, positions), shape, np.float64)
+        made["log_likelihood"] = _by_row(spec, positions, values, samples)
     if posterior_predictive:
-        counts = all_draws(rows, "count", positions).astype(np.int64)
-        made["posterior_predictive"] = _by_row(spec, positions, counts.reshape(*shape, -1), samples)
+        counts = deferred(partial(all_draws, rows, "count", positions), shape, np.int64)
+        made["posterior_predictive"] = _by_row(spec, positions, counts, samples)
     return xr.DataTree.from_dict(made)
 
 
-def _by_row(
-    spec: Specification, positions: Ints, values: Floats | Ints, samples: dict[str, Ints]
-) -> "xr.Dataset":
+def can_repeat_rows(spec: Specification) -> bool:
+    """Whether the weights are small enough to give each observation a row."""
+    total = spec.likelihood.weights @ spec.likelihood.observed
+    return bool(total <= max(_MOST_OBSERVATIONS, len(spec.data)))
+
+
+def _log_likelihood(rows: Rows, positions: Ints) -> Floats:
+    values = np.empty((len(rows.coefficients), len(positions)))
+    for where, likelihood, parameters in rows.chunks(positions):
+        values[:, where] = likelihood.log_likelihood_many(parameters)
+    return values
+
+
+def _observed(spec: Specification, positions: Ints) -> "xr.Dataset":
+    # ArviZ tells counts from continuous data by their type.
+    return _by_row(spec, positions, spec.likelihood.counts[positions].astype(np.int64), {})
+
+
+def _by_row(spec: Specification, positions: Ints, values: Any, samples: dict[str, Ints]) -> "xr.Dataset":
     """Rows keep their labels, unless some are repeated."""
     import xarray as xr
 

@@ -7,8 +7,11 @@ on the row, and importance sampling works. Any d that keeps the constraints is v
 
 On the line the terms' priors are exactly quadratic. Rows that move far with η are evaluated exactly, and the
 rest to second order, with a bound on what that neglects.
+
+The same lines give the density of a held-out count, which may lie where no draw of a refit does.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,7 +21,8 @@ from scipy.special import log_softmax
 from gcstan.arrays import Floats, Ints
 from gcstan.engines.latent.model import LatentModel
 from gcstan.families.base import Parameters
-from gcstan.results.pareto import log_sum_exp, smoothed_weights
+from gcstan.families.likelihood import Likelihood
+from gcstan.results.pareto import log_mean_exp, log_sum_exp, smoothed_weights
 from gcstan.results.rows import Rows, stretches
 
 # The remaining importance ratios are mild, so few draws are needed.
@@ -27,6 +31,8 @@ _DRAWS = 500
 _TOLERANCE, _INTOLERABLE = 0.05, 0.5
 _MOST_EXACT_ROWS = 32
 _MOST_NODES = 128
+# A rate beyond exp(±this) times the fitted one adds nothing but overflow.
+_FARTHEST = 40
 
 
 class _Line(NamedTuple):
@@ -93,15 +99,26 @@ class Integrator:
     def leave_out(self, sets: Ints, *, pit: bool) -> Floats:
         """Log CPO, P(Y < y) and Pareto k for each of these distinct rows; NaN where this fails too."""
         results = np.empty((3, len(sets)))
-        for where in stretches(len(sets), max(len(self._positions), self._latent.size) // 8 + _DRAWS):
+        for where, (log_ratios, log_densities, below) in self._by_draw(sets, pit=pit, held_out=False):
             with np.errstate(all="ignore"):
-                lines = zip(sets[where], self._lines(sets[where]), strict=True)
-                by_draw = np.stack([self._integrate(row, line, pit) for row, line in lines], axis=-1)
-                log_ratios, log_densities, below = by_draw
                 weights, shapes = smoothed_weights(log_ratios)
                 log_cpo = log_sum_exp(np.log(weights) + log_densities)
             results[:, where] = log_cpo, np.sum(weights * below, axis=0), shapes
         return results
+
+    def predict(self, sets: Ints) -> Floats:
+        """The log density of a further observation like each row's, and its effective draws; or NaN."""
+        results = np.empty((2, len(sets)))
+        for where, (_, log_densities, _) in self._by_draw(sets, pit=False, held_out=True):
+            results[:, where] = log_mean_exp(log_densities)
+        return results
+
+    def _by_draw(self, sets: Ints, *, pit: bool, held_out: bool) -> Iterator[tuple[slice, Floats]]:
+        for where in stretches(len(sets), max(len(self._positions), self._latent.size) // 8 + _DRAWS):
+            with np.errstate(all="ignore"):
+                lines = zip(sets[where], self._lines(sets[where]), strict=True)
+                by_draw = [self._integrate(row, line, pit, held_out) for row, line in lines]
+            yield where, np.stack(by_draw, axis=-1)
 
     def _lines(self, sets: Ints) -> list[_Line]:
         latent, own = self._latent, self._design[sets].toarray()
@@ -115,22 +132,24 @@ class Integrator:
         parts = (self._design @ directions, self._gradient @ directions, precision)
         return [_Line(*columns) for columns in zip(*(part.T for part in parts), strict=True)]
 
-    def _integrate(self, row: int, line: _Line, pit: bool) -> Floats:
+    def _integrate(self, row: int, line: _Line, pit: bool, held_out: bool) -> Floats:
         """For each draw: its log importance ratio, and the row's log density and P(Y < y) given the line."""
         failed = np.full((3, len(line.slope)), np.nan)
-        left_out = min(self._copies[row], 1.0)
+        left_out = 0.0 if held_out else min(self._copies[row], 1.0)
         copies = self._copies.copy()
         copies[row] -= left_out
         own = self._rows.parameters(self._positions[[row]])
-        slope = (
-            line.slope
-            - left_out * self._latent.likelihood.take(slice(row, row + 1)).derivatives(own)[1][:, 0]
-        )
+        likelihood = self._latent.likelihood.take(slice(row, row + 1))
+        slope = line.slope - left_out * likelihood.derivatives(own)[1][:, 0]
         stiffness = copies * self._curvature * line.shifts**2
         precision = line.prior_precision + self._curvature_factor * stiffness.sum().clip(0)
         # Without the row, t is about N(centre, spread²).
         centre, spread = slope / precision, precision**-0.5
-        reach = np.sqrt(np.mean(centre**2 + 2 * spread**2))
+        eta = own.eta[:, 0]
+        middle, scale = (
+            _given_count(likelihood, own) if held_out else (float(eta.mean()), 3 * float(eta.std()))
+        )
+        reach = np.sqrt(np.mean(centre**2 + 2 * spread**2) + (middle - eta.mean()) ** 2)
         near, neglected = _largest(np.abs(stiffness * line.shifts) * reach**3 / 6)
         if not neglected < _INTOLERABLE:
             return failed
@@ -139,7 +158,7 @@ class Integrator:
         precision = line.prior_precision + self._curvature_factor * stiffness.sum().clip(0)
         # The exact rows may hold η less tightly than their curvature at the draw suggests.
         margin = 5 * np.minimum(precision**-0.5, 3 * spread)
-        nodes, log_widths = _grid(own.eta[:, 0], centre, spread, margin)
+        nodes, log_widths = _grid(middle, scale, eta + centre - middle, spread, margin)
         steps = nodes - own.eta
         log_density = log_widths + steps * (slope[:, None] - precision[:, None] * steps / 2)
         if len(near):
@@ -174,16 +193,32 @@ def _largest(errors: Floats) -> tuple[Ints, float]:
     return top[:count], float(left[count])
 
 
-def _grid(eta: Floats, centre: Floats, spread: Floats, margin: Floats) -> tuple[Floats, Floats]:
-    """Trapezoid nodes in η and their log widths: close in the posterior, and ever wider outside it."""
-    middle, scale = eta.mean(), 3 * eta.std()
-    without = eta + centre - middle
+def _given_count(likelihood: Likelihood, own: Parameters) -> tuple[float, float]:
+    """Roughly where a held-out row's η would lie if its count were seen: the middle, and three sds."""
+    typical = Parameters._make(None if part is None else np.median(part) for part in own)
+    mean, variance = float(own.eta.mean()), float(own.eta.var())
+    low, high = mean - _FARTHEST, mean + _FARTHEST
+    for _ in range(4):
+        nodes = np.linspace(low, high, 65)
+        log_density = likelihood.log_likelihood(typical._replace(eta=nodes[:, None]))[:, 0]
+        log_density -= (nodes - mean) ** 2 / (2 * variance)
+        likely, step = nodes[~(log_density < np.nanmax(log_density) - 4.5)], nodes[1] - nodes[0]
+        low, high = likely[0] - step, likely[-1] + step
+    return (low + high) / 2, (high - low) / 2
+
+
+def _grid(
+    middle: float, scale: float, without: Floats, spread: Floats, margin: Floats
+) -> tuple[Floats, Floats]:
+    """Trapezoid nodes in η and their log widths: close within ``scale`` of the middle, then ever wider.
+
+    ``without`` is each draw's distance from the middle to where η lies without the row.
+    """
     ends = (
-        min(np.quantile(without - margin, 0.02), -2 * scale),
-        max(np.quantile(without + margin, 0.98), 2 * scale),
+        min(float(np.quantile(without - margin, 0.02)), -2 * scale),
+        max(float(np.quantile(without + margin, 0.98)), 2 * scale),
     )
-    # A rate beyond exp(±40) times the fitted one adds nothing but overflow.
-    low, high = np.arcsinh(np.clip(ends, -40, 40) / scale)
+    low, high = np.arcsinh(np.clip(ends, -_FARTHEST, _FARTHEST) / scale)
     spacing = min(0.28, 1.3 / np.median(np.abs(without) / spread))
     points = np.linspace(low, high, min(int((high - low) / spacing) + 2, _MOST_NODES))
     return middle + scale * np.sinh(points), np.log(np.cosh(points))

@@ -28,6 +28,12 @@ def log_sum_exp(values: Floats) -> Floats:
     return np.asarray(peak + np.log(np.exp(values - peak).sum(axis=0)))
 
 
+def log_mean_exp(values: Floats) -> Floats:
+    """Over the first axis: the log of the mean, and the effective number of terms that it rests on."""
+    total = log_sum_exp(values)
+    return np.array([total - np.log(len(values)), np.exp(2 * total - log_sum_exp(2 * values))])
+
+
 def _smooth_tails(ratios: Floats) -> Floats:
     """Replace each row's largest ratios, in place, by the quantiles of a generalised Pareto fit."""
     count = ratios.shape[1]

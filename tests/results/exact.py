@@ -40,3 +40,8 @@ class RandomIntercepts:
             below = stats.poisson.cdf(count - 1, np.exp(_ETAS))
             results.append((np.log(density @ self.pmf[group, member]), density @ below))
         return np.transpose(results)
+
+    def new_group(self, count):
+        """The log predictive density of a count in a further group."""
+        density = self.posterior @ self.population
+        return np.log(density @ stats.poisson.pmf(count, np.exp(_ETAS)) / density.sum())

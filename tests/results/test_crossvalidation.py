@@ -6,8 +6,9 @@ import pytest
 from scipy import stats
 
 import gcstan
-from gcstan.errors import DataError, FitError, ModelError
+from gcstan.errors import DataError, FitError, GcstanWarning, ModelError
 from gcstan.results.crossvalidation import make_folds
+from tests.results.exact import RandomIntercepts
 from tests.results.made import GRAPH, made_fit
 
 LAPLACE = {"method": "laplace", "seed": 3, "progress": False}
@@ -27,6 +28,50 @@ def test_hold_out_equals_a_fit_with_those_counts_missing(data):
     assert summary["elpd"] == pytest.approx(rows["log_density"].sum())
     assert summary["coverage"] == data["y"][held].between(rows["q2.5"], rows["q97.5"]).mean()
     assert summary["interval_length"] == (rows["q97.5"] - rows["q2.5"]).mean()
+
+
+def test_a_count_beyond_every_draw_has_the_density_that_quadrature_gives():
+    rng = np.random.default_rng(0)
+    seen, held = rng.poisson(np.exp(rng.normal(3, 0.4, 120))), [300, 0, 22, 150]
+    data = pd.DataFrame({"y": [*seen, *held], "g": range(124)})
+    priors = {"Intercept": "Normal(2, 3)", "sd": "PCScale(3, 0.05)"}
+    fit = gcstan.fit("y ~ (1|g)", data, family="poisson", priors=priors, **LAPLACE)
+    rows = fit.cross_validate(hold_out=data.index >= 120).rows
+    exact = RandomIntercepts(seen[:, None])
+    # The log density is about −z²/2, so its error from the finite draws of the sd grows in proportion.
+    np.testing.assert_allclose(rows["log_density"], list(map(exact.new_group, held)), rtol=0.04)
+    assert not rows["unreliable"].any()
+
+
+def test_a_count_that_only_a_rare_dispersion_explains_is_flagged(data):
+    outlier = np.arange(60) == 4
+    fit = made_fit("y ~ z", data.assign(y=data["y"].mask(outlier, 400)))
+    with pytest.warns(GcstanWarning, match="rest on a few draws"):
+        checked = fit.cross_validate(hold_out=np.arange(60) < 6, method="laplace")
+    assert checked.rows["unreliable"].tolist() == outlier[:6].tolist()
+
+
+def test_each_held_out_region_is_predicted_from_its_neighbours():
+    rates = {"c": 40, "a": 10, "d": 80, "b": 20}
+    data = pd.DataFrame({"region": np.repeat(list(rates), 6)})
+    data["y"] = np.random.default_rng(0).poisson(data["region"].map(rates))
+    chain = [("a", "b"), ("b", "c"), ("c", "d")]
+    fit = gcstan.fit("y ~ mrf(region)", data, graph=chain, family="poisson", **LAPLACE)
+    predicted = fit.cross_validate(by="region").rows.groupby("fold")["q50"].mean()
+    # A random walk interpolates its log rate, and stays level beyond its ends.
+    a, b, c, d = data.groupby("region")["y"].mean()
+    np.testing.assert_allclose(predicted[list("abcd")], [b, np.sqrt(a * c), np.sqrt(b * d), c], rtol=0.1)
+
+
+def test_exposure_reaches_means_draws_criteria_and_folds():
+    exposure = np.resize([1, 100], 40)
+    data = pd.DataFrame({"E": exposure, "y": np.random.default_rng(0).poisson(3 * exposure)})
+    fit = gcstan.fit("y ~ offset(log(E))", data, family="poisson", **LAPLACE)
+    expected = exposure * data["y"].sum() / exposure.sum()
+    for table in (fit.predict(), fit.predict(kind="count"), fit.cross_validate(2).rows):
+        np.testing.assert_allclose(table["mean"], expected, rtol=0.05)
+    plug_in = stats.poisson.logpmf(data["y"], expected).sum()
+    assert fit.criteria()["elpd_loo"] == pytest.approx(plug_in - 1, abs=1)
 
 
 def test_folds_approach_leave_one_out_and_repeat_in_other_processes(data):
@@ -70,6 +115,8 @@ def test_mistakes_are_named(fit, data):
     for error, words, options in [
         (ModelError, "from 2 to", {"folds": 1}),
         (ModelError, "number of groups, 5", {"folds": 6, "by": "clinic"}),
+        (ModelError, "draws must be", {"draws": 0}),
+        (ModelError, "seed must be", {"seed": -1}),
         (ModelError, "either", {"folds": 3, "hold_out": data["x"] > 1}),
         (DataError, "reads no column 'n'", {"by": "n"}),
         (DataError, "each of the 60", {"hold_out": [True]}),
