@@ -11,6 +11,8 @@ from gcstan.specification import Specification
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
+# With fewer independent draws, each end of a 95% interval rests on one or two of them.
+MIN_DRAWS = 100
 # The posterior probability at which a departure from Poisson is called clear.
 CLEAR = 0.975
 
@@ -33,6 +35,8 @@ def convergence(draws: Draws, summary: pd.DataFrame) -> tuple[bool, str]:
         faults = _chain_faults(draws, r_hat, ess)
         good = f"Converged: largest R-hat {r_hat:.3f}, smallest bulk ESS {ess:,.0f}"
         good += ", no divergences." if "diverging" in draws.sample_stats else "."
+    elif (count := np.prod(draws.coefficients.shape[:2])) < MIN_DRAWS:
+        faults = [f"its intervals rest on too few draws ({count}); refit with the default number"]
     faults += [problem.rstrip(".") for problem in draws.problems]
     return (False, f"Do not trust this fit yet: {'. '.join(faults)}.") if faults else (True, good)
 
@@ -67,15 +71,32 @@ def dispersion(spec: Specification, draws: Draws) -> str:
         return f"The jittered model has no count dispersion; the sd of log(y + u) is {estimate}."
     if name == "shape":
         shape = f"The {'typical ' if varies else ''}shape is {estimate}"
-        return f"{shape}: the smaller, the more over-dispersed. This family cannot show under-dispersion."
+        verdict = f"{shape}: the smaller, the more over-dispersed. This family cannot show under-dispersion."
+        if values.std() > (high - low) / 2:
+            verdict += " The shape's tail reaches towards Poisson, so its mean and sd are noise: report q50."
+        return verdict
     if varies:
         return _varying_alpha(Rows.fitted(spec, draws), estimate)
     above = float(np.mean(values > 1))
     if above >= CLEAR:
-        return f"The counts are under-dispersed, P(α > 1) {_probability(above)}; α = {estimate}."
+        verdict = f"The counts are under-dispersed, P(α > 1) {_probability(above)}; α = {estimate}."
+        if rival := _effect_for_each_row(spec):
+            verdict += f" That is given {rival}, which has an effect for each row and so competes with α."
+        return verdict
     if above <= 1 - CLEAR:
         return f"The counts are over-dispersed, P(α < 1) {_probability(1 - above)}; α = {estimate}."
     return f"The counts show no clear departure from Poisson, P(α > 1) {_probability(above)}; α = {estimate}."
+
+
+def _effect_for_each_row(spec: Specification) -> str | None:
+    """A term that can absorb any excess variation, so that even over-dispersed counts may give α > 1."""
+    observations = spec.likelihood.weights @ spec.likelihood.observed
+    for term in spec.predictors[0].terms:
+        if term.layout not in ("curve", "surface"):
+            design = term.design(spec.data)[spec.likelihood.observed]
+            if len(np.unique(design.indices)) >= observations and len(term.effect()[0]) >= observations:
+                return term.label
+    return None
 
 
 def _varying_alpha(rows: Rows, estimate: str) -> str:

@@ -1,3 +1,4 @@
+import pickle
 from dataclasses import replace
 
 import arviz as az
@@ -9,6 +10,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from gcstan import Fit
+from gcstan.errors import ModelError
+from gcstan.results import inference_data
 from gcstan.results.tables import describe
 from tests.results.made import made_fit, table
 
@@ -55,13 +58,33 @@ def test_arviz_plots_and_checks_work():
     fit = made_fit("y ~ z + (1|clinic)", fields={"sample_stats": stats})
     assert az.plot_trace(fit.idata, var_names=["z", "1|clinic"], backend="none").viz["trace"]
     assert fit.idata.sample_stats["diverging"].dtype == bool
-    assert "log_likelihood" not in fit.idata
-    assert fit.to_idata().posterior_predictive["y"].shape == (2, 100, 60)
+    assert az.plot_ppc_rootogram(fit.idata, backend="none").viz["predictive_markers"] is not None
+    assert "log_likelihood" not in fit.to_idata(log_likelihood=False)
+
+
+def test_draws_by_rows_are_computed_when_first_read(monkeypatch):
+    fit = made_fit("y ~ z")
+    with monkeypatch.context() as patch:
+        patch.setattr(inference_data.Rows, "chunks", None)
+        az.summary(fit.idata)
+        assert "posterior_predictive" in repr(fit.idata)
+        assert "log_likelihood" in fit.idata._repr_html_()
+    counts = pickle.loads(pickle.dumps(fit)).idata.posterior_predictive["y"]
+    expected = fit.predict_draws(kind="count")
+    np.testing.assert_array_equal(counts.sel(row=[103, 101], chain=1), expected[[103, 101]].iloc[100:])
+    np.testing.assert_array_equal(counts.to_numpy().reshape(200, 60), expected)
+
+
+def test_huge_weights_are_not_expanded_for_arviz(data):
+    fit = made_fit("y | weights(n) ~ z", data.assign(n=10**9))
+    assert set(fit.idata.children) == {"posterior", "observed_data"}
+    with pytest.raises(ModelError, match="a row for each observation"):
+        fit.to_idata()
 
 
 def test_arviz_loo_agrees_where_plain_importance_sampling_works():
     fit = made_fit("y ~ z + offset(log(exposure))", family="poisson", draws=2000)
-    assert az.loo(fit.to_idata()).elpd == pytest.approx(fit.criteria()["elpd_loo"], abs=0.05)
+    assert az.loo(fit.idata).elpd == pytest.approx(fit.criteria()["elpd_loo"], abs=0.05)
 
 
 def test_awkward_names_reach_arviz_and_html_as_text():
@@ -118,6 +141,25 @@ def test_draws_without_chains_have_no_chain_diagnostics(fit):
 )
 def test_dispersion_verdicts(options, words):
     assert words in made_fit("y ~ z", **options).verdicts.dispersion
+
+
+def test_a_handful_of_independent_draws_is_not_trusted():
+    fit = made_fit("y ~ z", draws=10, fields={"markov": False, "method": "laplace"})
+    assert not fit.trustworthy
+    assert "too few draws (10)" in fit.verdicts.convergence
+
+
+def test_under_dispersion_names_a_term_with_an_effect_for_each_row(data):
+    data = data.assign(row=range(60))
+    assert "given 1|row" in made_fit("y ~ (1|row)", data, dispersion_near=3).verdicts.dispersion
+    assert "given" not in made_fit("y ~ (1|clinic) + s(x, k=60)", data, dispersion_near=3).verdicts.dispersion
+
+
+def test_a_shape_with_a_tail_towards_poisson_is_to_be_read_by_its_median():
+    fit = made_fit("y ~ z", family="negbinomial", draws=2000)
+    assert "report q50" not in fit.verdicts.dispersion
+    shapes = np.random.default_rng(0).exponential(size=(2, 1000, 1)) ** -2
+    assert "report q50" in with_draws(fit, hyperparameters=shapes).verdicts.dispersion
 
 
 def test_changing_a_result_leaves_the_fit_alone(fit):
