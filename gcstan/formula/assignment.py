@@ -1,12 +1,13 @@
 """Put the priors that a user states on the parameters whose labels they name."""
 
+import warnings
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from gcstan.errors import ModelError, some
+from gcstan.errors import GcstanWarning, ModelError, some
 from gcstan.formula.tokens import suggestion
 from gcstan.inputs.spelling import clean_name
 from gcstan.priors.base import Density, Hyperparameter, Prior, Role
@@ -33,6 +34,7 @@ def with_priors(spec: Specification, priors: Priors | None) -> Specification:
     chosen = _by_label(read_priors(priors), _roles(spec))
     if not chosen:
         return spec
+    _warn_if_idle(spec, chosen)
 
     def updated(hyperparameter: Hyperparameter, fallback: Prior | None) -> Hyperparameter:
         prior = chosen.get((hyperparameter.label, "label"), fallback if hyperparameter.role == "sd" else None)
@@ -53,6 +55,18 @@ def with_priors(spec: Specification, priors: Priors | None) -> Specification:
     # The jittered family's sigma is a residual scale, not a term's, so "sd" leaves it alone.
     dispersion = None if spec.dispersion is None else updated(spec.dispersion, None)
     return replace(spec, predictors=predictors, dispersion=dispersion)
+
+
+def _warn_if_idle(spec: Specification, chosen: dict[tuple[str, str], Prior]) -> None:
+    """Not an error, because one set of priors is often shared by the models of a comparison."""
+    scales = [each for term in spec.terms for each in term.hyperparameters if each.role == "sd"]
+    linear = spec.predictors[0].linear
+    for kind, count, reason in (
+        ("sd", len(scales), "no term of the model has a scale"),
+        ("slopes", linear.size - len(linear.intercepts), "the formula has no linear slopes"),
+    ):
+        if (kind, "kind") in chosen and not count:
+            warnings.warn(f"The prior for {kind!r} has no effect: {reason}.", GcstanWarning, stacklevel=3)
 
 
 def _roles(spec: Specification) -> dict[str, Role]:

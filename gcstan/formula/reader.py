@@ -146,7 +146,8 @@ def read_predictor(text: str, name: str) -> Side:
 
 def _tokens(text: object, what: str, example: str) -> list[Token]:
     if not isinstance(text, str) or not text.strip():
-        raise FormulaError(f"{what} must be text such as {example!r}, not {text!r:.60}.")
+        given = repr(text) if isinstance(text, str | None) else f"a {type(text).__name__}"
+        raise FormulaError(f"{what} must be text such as {example!r}, not {given}.")
     # Tables normalise their column names the same way.
     tokens = tokenize(unicodedata.normalize("NFC", text))
     if len(tokens) > _MAX_TOKENS:

@@ -16,7 +16,7 @@ from gcstan.terms.base import Term
 
 def find_term(spec: Specification, label: str) -> Term:
     """By its label. Spaces and the brackets round a group term are optional."""
-    wanted = label.replace(" ", "")
+    wanted = str(label).replace(" ", "")
     exact = [term for term in spec.terms if term.label == label]
     near = [t for t in spec.terms if wanted in (bare := t.label.replace(" ", ""), f"({bare})")]
     if exact or len(near) == 1:

@@ -22,6 +22,8 @@ from gcstan.terms.splines import Spline
 _CURVE_SIZE, _LARGEST_CURVE, _CURVE_POINTS = 20, 1000, 101
 _MARGIN_SIZE, _LARGEST_MARGIN, _MARGIN_POINTS = 8, 40, 31
 _ROWS_AT_ONCE = 4096
+# Bases of mgcv that are terms of their own here.
+_MGCV_TERMS = {"re": "(1|{})", "mrf": "mrf({})"}
 
 
 class Smooth(BasisTerm):
@@ -66,6 +68,8 @@ class TensorSmooth(BasisTerm):
 
 
 def build_smooth(request: Request) -> Smooth:
+    if isinstance(basis := request.call.options.get("bs"), str) and basis in _MGCV_TERMS:
+        raise request.error(f"write {_MGCV_TERMS[basis].format(request.call.arguments[0].text)} instead.")
     size = request.count("k", least=4, most=_LARGEST_CURVE) or _CURVE_SIZE
     (spline,) = _splines(request, [size], [request.choice("bs", ("ps", "cc"), default="ps")])
     (root,), eigenvalues, constraints, shift, trends = _penalise(request, [spline])

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from gcstan import priors
-from gcstan.errors import ModelError
+from gcstan.errors import GcstanWarning, ModelError
 from gcstan.formula.build import build_specification, with_priors
 from tests.formula.tables import CHAIN, DATA, linear
 
@@ -171,3 +171,13 @@ def test_misplaced_priors_are_refused(stated, message):
 def test_two_parameters_cannot_share_a_label():
     with pytest.raises(ModelError, match="would have the label 'x:z'"):
         build_specification("y ~ x:z + `x:z`", DATA.rename(columns={"E": "x:z"}))
+
+
+@pytest.mark.parametrize(
+    ("formula", "kind", "prior"), [("y ~ x", "sd", "HalfNormal(1)"), ("y ~ s(x)", "slopes", "Horseshoe()")]
+)
+def test_a_prior_that_reaches_no_parameter_is_announced(formula, kind, prior, recwarn):
+    build_specification("y ~ z + s(x)", DATA, priors={kind: prior})
+    assert not recwarn
+    with pytest.warns(GcstanWarning, match=f"'{kind}' has no effect"):
+        build_specification(formula, DATA, priors={kind: prior})

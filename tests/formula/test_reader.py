@@ -73,6 +73,7 @@ def test_a_malformed_formula_is_underlined(formula, message, culprit):
     [
         (None, "must be text"),
         (" ", "must be text"),
+        (DATA, "not a DataFrame"),
         ("y ~ (log(z))^2", "crossed with itself"),
         ("y ~ x*x", "crossed with itself"),
         ("y ~ I(x > 1 & k)", "not a condition"),

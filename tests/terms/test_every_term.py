@@ -87,6 +87,7 @@ def test_labels_are_distinct(right, labels):
         ("s(x, k=3)", FormulaError, "k must be a whole number from 4"),
         ("s(x, k=z)", FormulaError, "not z"),
         ('s(x, bs="tp")', FormulaError, "one of 'ps', 'cc'"),
+        ('s(x, bs="re")', FormulaError, r"write \(1\|x\) instead"),
         ("s(x, period=3)", FormulaError, 'need bs="cc"'),
         ('s(x, bs="cc", knots=(3, 1))', FormulaError, "two ends"),
         ('s(x, bs="cc", knots=(1, 3), period=2)', FormulaError, "either"),
