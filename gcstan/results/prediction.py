@@ -52,8 +52,10 @@ def simulated_counts(rows: Rows, positions: Ints, parameters: Parameters, repeat
     shape = parameters.eta.shape
     whole = [None if part is None else np.broadcast_to(part, shape) for part in parameters]
     likelihood, counts = rows.likelihood.take(positions), np.empty(shape, order="F")
+    # Rows differ in their distribution only through bounds.
+    bounded = likelihood.truncated.any()
     for i, fingerprint in enumerate(rows.fingerprints[positions].tolist()):
         rng = np.random.default_rng([rows.draws.seed, fingerprint, int(repeats[i])])
         own = Parameters._make(None if part is None else part[:, i : i + 1] for part in whole)
-        counts[:, i : i + 1] = likelihood.take(np.array([i])).rvs(own, rng)
+        counts[:, i : i + 1] = (likelihood.take(np.array([i])) if bounded else likelihood).rvs(own, rng)
     return counts

@@ -155,6 +155,18 @@ def test_code(run):
     assert json.loads(run(*command, "--stan-data").out).keys() == model.stan_data.keys()
 
 
+def test_further_predictors_reach_the_program(run):
+    family, dispersion, zero = "hurdle_gammacount", "~ pollution", "~ s(expected)"
+    command = ("code", "cases ~ pollution", "districts.csv", "--family", family)
+    options = ("--dispersion", dispersion, "--zero", zero)
+    model = gcstan.Model(
+        "cases ~ pollution", "districts.csv", family=family, dispersion=dispersion, zero=zero
+    )
+    assert run(*command, *options).out.strip() == model.stan_code.strip()
+    assert len({run(*command, *given).out for given in ((), options[:2], options[2:], options)}) == 4
+    assert run(*command[:3], "--zero", zero).status == 2
+
+
 def test_cache_and_doctor(run, monkeypatch, tmp_path):
     monkeypatch.setenv("GCSTAN_CACHE", str(tmp_path / "cache"))
     assert run("cache", "list")[:2] == (0, "")

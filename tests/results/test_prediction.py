@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import special, stats
+from scipy import linalg, special, stats
 
-from gcstan.errors import DataError, ModelError
+from gcstan import load
+from gcstan.errors import DataError, GcstanWarning, ModelError
 from gcstan.results import rows
 from gcstan.results.prediction import KINDS
 from tests.results.made import made_fit, table
@@ -95,3 +96,19 @@ def test_mistakes_are_named(fit, data):
         fit.predict(data.assign(kind="d"))
     with pytest.raises(DataError, match="exposure"):
         fit.predict(data.drop(columns="exposure"))
+
+
+def test_a_loaded_smooth_is_never_rebuilt_and_goes_on_as_a_line(tmp_path, monkeypatch):
+    fit, new = made_fit("y ~ s(x)"), pd.DataFrame({"x": [1, 5, 7, 9]})
+    fit.save(tmp_path / "fit.nc")
+    with pytest.warns(GcstanWarning, match="straight line"):
+        before = fit.predict_draws(new, "link")
+    # Another LAPACK may give these factors other signs.
+    for library in (np.linalg, linalg):
+        for name in ("eig", "eigh", "svd", "qr"):
+            monkeypatch.setattr(library, name, None)
+    with pytest.warns(GcstanWarning, match="straight line"):
+        after = load(tmp_path / "fit.nc").predict_draws(new, "link")
+    pd.testing.assert_frame_equal(after, before)
+    np.testing.assert_allclose(after[3] - after[2], after[2] - after[1], atol=1e-9)
+    assert (after[3] - after[2]).std() > 0.1
