@@ -6,8 +6,11 @@ import pytest
 from scipy import stats
 
 import gcstan
+from gcstan.engines.latent.rows import merge_rows
 from gcstan.errors import DataError, FitError, GcstanWarning, ModelError
 from gcstan.results.crossvalidation import make_folds
+from gcstan.results.integrated import Integrator
+from gcstan.results.rows import Rows
 from tests.results.exact import RandomIntercepts
 from tests.results.made import GRAPH, made_fit
 
@@ -127,3 +130,22 @@ def test_mistakes_are_named(fit, data):
     ]:
         with pytest.raises(error, match=words):
             fit.cross_validate(**options)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y | weights(n) ~ z + (1|clinic)", {"family": "negbinomial"}),
+        ("y | cens(y > 5) ~ z + mrf(region)", {}),
+        ("y ~ z + (1|clinic)", {"family": "zero_inflated_gammacount", "dispersion": "~ x"}),
+        ("y ~ z + x", {"family": "jittered", "dispersion_near": 0.5, "priors": {"slopes": "Lasso()"}}),
+        ("y | trunc(ub=40) ~ s(x, k=5)", {"family": "hurdle_poisson", "zero": "~ z"}),
+    ],
+)
+def test_integration_agrees_with_the_mean_over_draws_where_that_works(data, formula, options):
+    fit = made_fit(formula, data.assign(y=data["y"].mask(np.arange(60) == 1)), draws=1000, **options)
+    rows, (positions, _) = Rows.fitted(fit.specification, fit.draws), merge_rows(fit.specification)
+    ((_, likelihood, parameters),) = rows.chunks(positions[:8])
+    plain = np.log(np.exp(likelihood.log_likelihood(parameters)).mean(axis=0))
+    # The made draws are Gaussian, and so only close to the posterior along each line.
+    np.testing.assert_allclose(Integrator(rows, positions).predict(np.arange(8))[0], plain, atol=0.15)
