@@ -4,7 +4,6 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
 from html import escape
-from numbers import Integral
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +11,7 @@ import pandas as pd
 
 from gcstan import engines
 from gcstan.engines.draws import Settings
-from gcstan.errors import ModelError
+from gcstan.errors import whole_number
 from gcstan.formula.build import build_specification, describe
 from gcstan.priors.base import Prior
 from gcstan.results.fit import Fit
@@ -132,9 +131,3 @@ def fit(
 
 def _seed(seed: int | None) -> int:
     return secrets.randbits(31) if seed is None else whole_number("seed", seed, 0)
-
-
-def whole_number(name: str, value: object, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ModelError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    return int(value)

@@ -14,10 +14,9 @@ from tqdm import tqdm
 
 from gcstan import __version__, engines
 from gcstan.engines.draws import Settings
-from gcstan.errors import DataError, FormulaError, GcstanWarning, ModelError, some
+from gcstan.errors import DataError, FormulaError, GcstanWarning, ModelError, some, whole_number
 from gcstan.formula.assignment import read_priors
 from gcstan.formula.build import with_priors
-from gcstan.model import whole_number
 from gcstan.priors.base import Prior
 from gcstan.priors.spelling import parse_prior
 from gcstan.studies.execute import Failure, run_tasks

@@ -9,14 +9,13 @@ from typing import Any
 
 import pandas as pd
 
-from gcstan.errors import DataError, GcstanError, ModelError, some
+from gcstan.errors import DataError, GcstanError, ModelError, some, whole_number
 from gcstan.formula.build import build_specification
 from gcstan.formula.columns import id_columns
 from gcstan.formula.reader import Side, Structured, read_formula, read_predictor
 from gcstan.formula.tokens import suggestion
 from gcstan.inputs.graph import Graph, read_graph
 from gcstan.inputs.table import read_table
-from gcstan.model import whole_number
 from gcstan.studies.scenario import Scenario, Truth, check_truth
 from gcstan.studies.simulation import DISTRIBUTIONS, Covariate, Simulation
 from gcstan.studies.study import Study

@@ -57,7 +57,7 @@ def test_the_conditional_is_the_dense_laplace_approximation(formula):
     free = rng.uniform(-1.5, 0.5, len(spec.hyperparameters))
     found = latent.conditional(free)
     basis, prior = basis_of(latent), latent.prior_precision(free).toarray()
-    centred = found.mode - latent.linear_prior[1]
+    centred = found.mode - latent.prior.mean
     precision = basis.T @ (prior + found.curvature.toarray()) @ basis
 
     np.testing.assert_allclose(latent.constraints @ found.mode, 0, atol=1e-10)
@@ -171,6 +171,6 @@ def test_further_predictors_and_wrappers(formula, options):
     found, prior = mode.conditional, latent.prior_precision(mode.free)
     direction = basis_of(latent) @ np.random.default_rng(4).normal(size=basis_of(latent).shape[1])
     slope = slope_along(spec, found.mode, latent.values(mode.free), direction)
-    assert slope == pytest.approx(direction @ prior @ (found.mode - latent.linear_prior[1]), abs=0.05)
+    assert slope == pytest.approx(direction @ prior @ (found.mode - latent.prior.mean), abs=0.05)
     assert np.linalg.eigvalsh(found.curvature.toarray()).min() > -1e-8
     assert np.linalg.eigvalsh(mode.covariance).min() > 0

@@ -75,7 +75,6 @@ class LatentModel:
         self.stacked_design = stack_designs(list(self.designs.values()))
         self.prior = LatentPrior(spec, shrunk_variances)
         self.constraints = self.prior.constraints
-        self.linear_prior = (self.prior.linear_precision, self.prior.mean)
         self._offsets = np.array(list(self.offsets.values()))
 
     @cached_property
