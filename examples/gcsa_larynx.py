@@ -25,7 +25,7 @@ PAPER_FORMULA = "deaths ~ smoking + mrf(region, scale=False)"
 SOUND_FORMULA = "deaths ~ smoking + mrf(region) + offset(log(expected))"
 # The paper states no prior for the shape. This one is close to R-INLA's default.
 FAMILIES = {"gammacount": {}, "negbinomial": {"shape": "PCShape(7)"}, "poisson": {}}
-# Table 6's first column is over twice as far from the others as the stated prior would put it.
+# Table 6's first column is about twice as far from the others as the stated prior would put it.
 SCALE_PRIORS = {"stated": "PCScale(1, 0.01)", "tighter": "PCScale(0.5, 0.01)"}
 
 TABLE_7 = {
@@ -123,15 +123,6 @@ def beside_published(grid: pd.DataFrame, score: str) -> pd.DataFrame:
     return pd.DataFrame(rows, index=SCALE_SYMBOLS).T
 
 
-def check_by_refits(fit: gcstan.Fit) -> None:
-    """Table 5 differs most from ours, so compare ours with real refits. Draws cannot reach two outliers."""
-    refitted = -fit.cross_validate(20, workers=1).rows["log_density"]
-    ours = fit.pointwise()["log_score"]
-    usual = ours.nsmallest(len(ours) - 2).index
-    print(f"Poisson, without the two worst districts: {ours[usual].sum():.1f}")
-    print(f"The same from 20-fold refits: {refitted[usual].sum():.1f}")
-
-
 def hold_out(data: pd.DataFrame, graph: Path) -> Figure:
     """Figures 12 and 13. The paper does not name its ten districts, so ours are drawn at random."""
     hidden = data.sample(HELD_OUT, random_state=1)
@@ -174,7 +165,8 @@ def main(arguments: list[str] | None = None) -> None:
     grid = prior_grid(fits["stated"])
     grid.to_csv(options.output / "larynx_priors.csv", index=False)
     show("Table 5: log score", beside_published(grid, "log_score"), 5)
-    check_by_refits(fits["stated"]["poisson"])
+    folds = fits["stated"]["poisson"].cross_validate(20, workers=1)
+    print(f"The Poisson log score from 20-fold refits: {-folds.summary()['elpd']:.1f}")
     show("Table 6: WAIC", beside_published(grid, "waic"), 5)
     hold_out(data, graph).savefig(options.output / "larynx_hold_out.png")
 

@@ -32,8 +32,10 @@ def test_handball_covariates_use_only_earlier_matches():
             (match.home_team, match.home_goals, match.away_goals),
             (match.away_team, match.away_goals, match.home_goals),
         ):
-            scored += [own] * (team == last.home_team)
-            conceded += [other] * (team == last.away_team)
+            if team == last.home_team:
+                scored.append(own)
+            if team == last.away_team:
+                conceded.append(other)
     assert row["goals"] == last.home_goals
     assert row["attack"] == pytest.approx(np.mean(scored[-5:]))
     assert row["leakiness"] == pytest.approx(np.mean(conceded[-5:]))
