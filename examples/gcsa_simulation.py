@@ -95,7 +95,7 @@ def box_plots(table: pd.DataFrame, title: str) -> Figure:
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("output", type=Path)
-    parser.add_argument("--replications", type=int, default=10)
+    parser.add_argument("--replications", type=int, default=8)
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES)
     parser.add_argument("--functions", nargs="+", choices=FUNCTIONS, default=list(FUNCTIONS))
     parser.add_argument("--workers", type=int, help="local processes; by default one for each core")
