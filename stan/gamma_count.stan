@@ -4,8 +4,6 @@
 // Rows come in runs that share a count and a dispersion. A run is {count, position in alpha, rows}.
 // The work is done in plain arithmetic, with derivatives by formula. Each result returns as its
 // tangent plane, which gives automatic differentiation the right value and gradient at little cost.
-// Arguments are always plain variables: when Stan inlines a call, it repeats their expressions.
-// Inner loops subtract where they could add, since Stan turns a + b * c into a slow call of fma.
 
 /**
  * The value of x in whole numbers, which carry no gradient: x = words[1] / 2^21 + words[2] / 2^51,
@@ -31,6 +29,7 @@ array[,] int value_in_words(vector x, real stiffness) {
   return {high, low};
 }
 
+/** The inverse of value_in_words. */
 vector value_of_words(array[,] int words) {
   vector[size(words[1])] x;
   for (i in 1:rows(x)) x[i] = (words[1, i] + words[2, i] / 1073741824.0) / 2097152.0;
@@ -58,7 +57,7 @@ real contour_step(real a, real mu, int nodes) {
  */
 matrix contour_integral(real a, real width, real mu, int nodes, vector log_r) {
   real h = contour_step(a, mu, nodes);
-  // At each node z = 1 + iu: z^2 - 1, and four numerators, in the form that the rows need.
+  // At each node z = 1 + iu: the parts of z^2 - 1 and of four numerators, and -Im(z^2)^2.
   matrix[11, nodes] node;
   real flux_a = 0;
   real flux_b = 0;
@@ -200,7 +199,7 @@ vector gamma_count_plane(array[,] int runs, vector at, data vector weight) {
   return plane;
 }
 
-/** Stan does not inline an overloaded function. This one takes only data, so it tracks no gradients. */
+/** The same from words. All its arguments are data, so Stan tracks no gradients within. */
 vector gamma_count_plane(array[,] int runs, array[,] int words, data vector weight) {
   vector[size(words[1])] at = value_of_words(words);
   return gamma_count_plane(runs, at, weight);

@@ -1,9 +1,10 @@
 /**
- * Like draw_singly, for runs of `width` elements that each have a full precision matrix.
+ * The draw of a group: like draw_singly, for runs of elements that each have a full precision matrix.
  *
  * @param precision The runs' matrices, end to end.
  */
-tuple(vector, real) draw_in_runs(vector pull, vector precision, vector z, int width) {
+tuple(vector, real) draw(vector pull, vector precision, vector z) {
+  int width = num_elements(precision) %/% num_elements(z);
   if (width == 1) {
     return draw_singly(pull, precision, z);
   }

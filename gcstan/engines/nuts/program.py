@@ -112,11 +112,12 @@ class Program:
             "penalised": bool(spec.blocks),
             "joint": self.has_shrinkage or any(len(block.roots) > 1 for block, _, _ in spec.blocks),
         }
+        draw = "whitening_joint" if shape["joint"] else "whitening_single"
         return [
             _hyperparameters(spec, shape),
             *([self._shrinkage.part] if self.has_shrinkage else []),
             *([_penalties(spec)] if spec.blocks else []),
-            StanPart("whitening.stan.jinja", shape, ("whitening", "whitening_joint")[: 1 + shape["joint"]]),
+            StanPart("whitening.stan.jinja", shape, ("whitening", draw)),
             _priors(spec, shape),
             *_observations(self._latent),
         ]
@@ -177,7 +178,7 @@ def _priors(spec: Specification, shape: dict[str, bool]) -> StanPart:
         "prior_constants": np.concatenate([np.empty(0), *constants]),
         "shrunk": shrunk_positions(spec) + 1,
         **matrix_data("linear", sparse.vstack(rows, format="csr")),
-        **_members(kinds, names, "priors"),
+        **_members(kinds, names, "subjects"),
     }
     return StanPart("priors.stan.jinja", shape | {"kinds": kinds}, tuple(f"priors/{k}" for k in kinds), data)
 
