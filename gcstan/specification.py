@@ -10,8 +10,8 @@ import pandas as pd
 from scipy import sparse
 
 from gcstan.arrays import Floats, Mask, Sparse
-from gcstan.families.likelihood import Likelihood
 from gcstan.families.base import Parameters
+from gcstan.families.likelihood import Likelihood
 from gcstan.inputs.graph import Graph
 from gcstan.priors.base import Hyperparameter
 from gcstan.record import Record
@@ -75,7 +75,7 @@ class Specification(Record):
 
     @cached_property
     def size(self) -> int:
-        return max(where.stop for where in self.slices.values())
+        return max(int(where.stop) for where in self.slices.values())
 
     @cached_property
     def blocks(self) -> tuple[tuple[Block, slice, list[int]], ...]:

@@ -96,4 +96,4 @@ def _ess(halves: Floats) -> Floats:
     kept = np.where(np.arange(pairs.shape[1]) < stop[:, None], np.minimum.accumulate(pairs, axis=1), 0)
     time = 2 * kept.sum(axis=1) - 1 + np.maximum(correlation[np.arange(size), 2 * stop], 0)
     ess = chains * length / np.maximum(time, 1 / np.log10(chains * length))
-    return np.where(np.isnan(total), np.nan, ess)
+    return np.asarray(np.where(np.isnan(total), np.nan, ess))

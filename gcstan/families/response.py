@@ -102,4 +102,4 @@ def _censoring_codes(given: Any) -> Ints:
     """Anything unknown gets a code above the known ones."""
     spellings, positions = np.unique(given, return_inverse=True)
     codes = [_CODES.get(text.strip().lower(), _INTERVAL + 1) for text in spellings]
-    return np.take(np.array(codes, dtype=int), positions)
+    return np.asarray(np.take(np.array(codes, dtype=int), positions))

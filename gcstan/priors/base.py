@@ -20,7 +20,7 @@ class Prior(Record):
     roles: ClassVar[tuple[Role, ...]]
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(repr(getattr(self, f.name)) for f in fields(self))})"  # type: ignore[arg-type]
+        return f"{type(self).__name__}({', '.join(repr(getattr(self, f.name)) for f in fields(self))})"
 
 
 class Density(Prior):
@@ -77,6 +77,7 @@ class Hyperparameter(Record):
     def constrain(self, free: ArrayLike) -> Floats:
         """The same maps as Stan's for a lower bound and for two bounds."""
         low, high = self.prior.support
+        free = np.asarray(free, dtype=float)
         return np.asarray(low + (np.exp(free) if np.isinf(high) else (high - low) * expit(free)))
 
     def unconstrain(self, value: ArrayLike) -> Floats:

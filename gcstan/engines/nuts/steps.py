@@ -52,7 +52,7 @@ def step_data(groups: list[Group], bases: list[Basis], couplings: list[Sparse]) 
 
 
 def _dense_steps(steps: list[_Step]) -> set[_Step]:
-    """Dense matrices are stored side by side, so a long row beside a tall column would fill a whole square."""
+    """Dense matrices are stored side by side, where a long row and a tall column would fill a square."""
     chosen, height, width, entries = set(), 0, 0, 0
     for step in sorted(steps, key=lambda step: -cost(step.matrix)):
         rows, columns = step.matrix.shape
