@@ -1,13 +1,18 @@
 """Joint draws: hyperparameters from the survey, and coefficients from the Gaussian that goes with them."""
 
+from bisect import insort
+from operator import itemgetter
+
 import numpy as np
 
 from gcstan.arrays import Floats, Ints
 from gcstan.engines.laplace.averages import Averages
 
-# Draws share a covariance when their hyperparameters have no more than this spread on the line.
-SPREAD = 0.2
-MOST_GROUPS = 24
+# Draws share a covariance when their hyperparameters have no more than this spread on the line. The first
+# split goes where the variances are largest. The second keeps a small scale from borrowing a large one's
+# covariance, as far as the model's size makes factorising affordable.
+FINE_SPREAD, FINE_GROUPS = 0.2, 24
+COARSE_SPREAD, MOST_GROUPS, MOST_WORK = 0.4, 600, 1_000_000
 # Numbers in one block of draws, which bounds the scratch memory.
 BLOCK = 250_000
 
@@ -33,7 +38,9 @@ def joint_draws(
     # Where the data say little, a variance is the square of its scale. So large scales count for more, and
     # a group is represented by their root mean square.
     importance = np.max(squares / squares.mean(axis=0), axis=1, where=coordinates.scales, initial=1.0)
-    for group in _groups(line, importance):
+    groups = _split([np.arange(pairs)], line, importance, FINE_SPREAD, FINE_GROUPS)
+    affordable = min(MOST_GROUPS, MOST_WORK // (latent.size + len(latent.likelihood.weights)))
+    for group in _split(groups, line, np.ones(pairs), COARSE_SPREAD, affordable):
         middle = coordinates.unwarp(warped[group].mean(axis=0))
         middle = np.where(coordinates.scales, np.log(squares[group].mean(axis=0)) / 2, middle)
         values = coordinates.values(middle)
@@ -49,20 +56,20 @@ def joint_draws(
     return coefficients[:count], hyperparameters[:count]
 
 
-def _groups(line: Floats, importance: Floats) -> list[Ints]:
+def _split(groups: list[Ints], line: Floats, importance: Floats, spread: float, most: int) -> list[Ints]:
     """Split the draws, the most varied group first, at the mean of its most varied hyperparameter."""
 
     def described(group: Ints) -> tuple[float, Ints, Floats]:
         variances = line[group].var(axis=0)
-        return float(importance[group].sum() * (variances.max(initial=0) - SPREAD**2)), group, variances
+        return float(importance[group].sum() * (variances.max(initial=0) - spread**2)), group, variances
 
-    groups = [described(np.arange(len(line)))]
-    while len(groups) < MOST_GROUPS and groups[-1][0] > 0:
-        _, group, variances = groups.pop()
+    entries = sorted(map(described, groups), key=itemgetter(0))
+    while len(entries) < most and entries[-1][0] > 0:
+        _, group, variances = entries.pop()
         along = line[group, variances.argmax()]
-        groups += [described(group[along <= along.mean()]), described(group[along > along.mean()])]
-        groups.sort(key=lambda entry: entry[0])
-    return [group for _, group, _ in groups]
+        for half in (group[along <= along.mean()], group[along > along.mean()]):
+            insort(entries, described(half), key=itemgetter(0))
+    return [group for _, group, _ in entries]
 
 
 def _normals(size: int, count: int, rng: np.random.Generator) -> Floats:
