@@ -56,6 +56,8 @@ class Point:
     values: Floats
     log_marginal: float
     mean: Floats
+    # The part of the mean that the sites do not give.
+    cluster_shift: Floats
     # Of the linear coefficients, in the data's units.
     linear_means: Floats
     linear_variances: Floats
@@ -144,6 +146,7 @@ class Propagation:
             values,
             sweep.log_marginal + correction.log_marginal,
             mean,
+            np.broadcast_to(correction.step, mean.shape),
             reported @ mean[dense],
             np.vecdot(reported @ sweep.covariance.columns[dense], reported),
             bool(sweep.distance < 5 * TOLERANCE and sweep.tilted.roughness.max() <= 1),
@@ -157,13 +160,19 @@ class Propagation:
         within = np.abs(sweep.tilted.mean).max() < FARTHEST_TILT and sweep.tilted.variance.min() > 0
         return sweep if within and np.isfinite(sweep.distance + sweep.log_marginal) else None
 
+    def move(self, penalty: Floats, sites: Sites) -> Floats:
+        """From the reference to the mean that these sites give. It leaves the system factorised for them."""
+        system = self.latent.system
+        system.factorise(penalty, sites.weights)
+        pull = self.latent.prior.kernel(penalty, self.reference)[1]
+        return system.solve(system.pattern.transposed_times(sites.slopes) + pull)
+
     @np.errstate(all="ignore")
     def sweep(self, values: Floats, sites: Sites) -> Sweep:
         latent, share = self.latent, self.share
         system, prior, pattern = latent.system, latent.prior, latent.system.pattern
         penalty = prior.weights(values)
-        system.factorise(penalty, sites.weights)
-        move = system.solve(pattern.transposed_times(sites.slopes) + prior.kernel(penalty, self.reference)[1])
+        move = self.move(penalty, sites)
         mean, shift = self.reference + move, pattern.times(move)
         covariance = system.covariance()
         # The floor is for a row whose predictor is fixed.

@@ -32,6 +32,8 @@ def joint_draws(
     warped = coordinates.warp(line)
     mixes = interpolant.weights(warped)
 
+    site_means = averages.point_means - [point.cluster_shift for point in survey.points]
+
     slots = rng.permutation(2 * pairs).reshape(2, pairs)
     coefficients = np.empty((2 * pairs, latent.size))
     squares = averages.values[chosen] ** 2
@@ -43,12 +45,14 @@ def joint_draws(
     for group in _split(groups, line, np.ones(pairs), COARSE_SPREAD, affordable):
         middle = coordinates.unwarp(warped[group].mean(axis=0))
         middle = np.where(coordinates.scales, np.log(squares[group].mean(axis=0)) / 2, middle)
-        values = coordinates.values(middle)
-        sites = survey.sites(coordinates.warp(middle))
-        latent.system.factorise(latent.prior.weights(values), sites.weights)
+        place = coordinates.warp(middle)
+        move = survey.propagation.move(latent.prior.weights(coordinates.values(middle)), survey.sites(place))
+        # Solving for the mean shrinks an effect to nothing with its scale, which interpolating it does not.
+        # Only the change within the group is interpolated.
+        centre = survey.propagation.reference + move - interpolant.weights(place[None])[0] @ site_means
         for block in np.array_split(group, -(-len(group) // max(48, BLOCK // max(latent.size, 1)))):
             deviations = latent.system.deviations(_normals(latent.size, len(block), rng)).T.copy()
-            means = mixes[block] @ averages.point_means
+            means = centre + mixes[block] @ averages.point_means
             coefficients[slots[0, block]] = means + deviations
             coefficients[slots[1, block]] = np.subtract(means, deviations, out=means)
     hyperparameters = np.empty((2 * pairs, line.shape[1]))
