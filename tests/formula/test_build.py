@@ -237,7 +237,7 @@ def test_the_printed_model():
         "Rows: 96; 1 to predict, with no response",
     ]
     assert lines[-4:] == [
-        f"Intercept Normal({np.log(DATA.y.drop(7).mean()):.3g}, 5) at average covariates",
+        f"Intercept Normal({np.log(DATA.y.drop(7).mean()):.3g}, 2.5) at average covariates",
         "x StudentT(3, 0, 1)",
         "alpha PCDispersion(1)",
         "sd(mrf(region)) PCScale(1, 0.01)",
