@@ -11,6 +11,8 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -108,16 +110,17 @@ def compiling(cases, options):
 
 def inla(cases, _):
     header("Case", "Settings", "Smallest ESS", "R-hat", "gcstan s", "R-INLA s", "Ratio")
-    for name in ("Larynx, ICAR", "RW2, 10,000 rows"):
-        theirs = peers.time_inla(cases[name])
-        for label, options in (
-            ("2 chains of 300", {"chains": 2, "draws": 300, "warmup": 30}),
-            ("default", {}),
-        ):
-            fit, taken = timed_fit(cases[name], **options)
+    larynx, binned = cases["Larynx, ICAR"], cases["RW2, 10,000 rows"]
+    # Binned rows merge into a few hundred, so the spline on the exact covariate is the harder test.
+    spline = replace(binned, name="s(x), 10,000 rows", formula="y ~ s(x)")
+    short = {"chains": 2, "draws": 250, "warmup": 30}
+    for peer, *others in ((larynx,), (binned, spline)):
+        theirs = peers.time_inla(peer)
+        for case, (label, options) in product((peer, *others), (("2 chains of 250", short), ("default", {}))):
+            fit, taken = timed_fit(case, **options)
             facts = fit.draws.facts
             print(
-                f"| {name} | {label} | {facts['min_ess_bulk']:.0f} | {facts['max_r_hat']:.3f} "
+                f"| {case.name} | {label} | {facts['min_ess_bulk']:.0f} | {facts['max_r_hat']:.3f} "
                 f"| {taken.wall:.1f} | {theirs.seconds:.1f} ({theirs.source}) "
                 f"| {theirs.seconds / taken.wall:.2f} |"
             )
