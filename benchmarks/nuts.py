@@ -149,7 +149,7 @@ SIZES = {
 
 def scaling(*_):
     """Each size runs in its own process, for its peak memory."""
-    header("Case, 2 chains of 100", "Seconds", "Steps a draw", "Peak MB, Python", "Peak MB, a chain")
+    header("Case, 2 chains of 100", "Seconds", "Steps a draw", "Peak MB, Python")
     for kind, (_, sizes) in SIZES.items():
         for size in sizes:
             subprocess.run([sys.executable, __file__, "--size", kind, str(size)], check=True)
@@ -159,11 +159,9 @@ def scaling(*_):
 def one_size(kind, size):
     case = SIZES[kind][0](int(size))
     fit, taken = timed_fit(case, chains=2, draws=100)
-    peaks = [
-        resource.getrusage(who).ru_maxrss // 1024 for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-    ]
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
     steps = fit.draws.sample_stats["n_steps"].mean()
-    print(f"| {case.name} | {taken.wall:.1f} | {steps:.0f} | {peaks[0]} | {peaks[1]} |")
+    print(f"| {case.name} | {taken.wall:.1f} | {steps:.0f} | {peak} |")
 
 
 def main():

@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -110,6 +111,15 @@ def test_the_seed_alone_decides_the_draws():
     assert first.shape[:2] == (3, 40)
     np.testing.assert_array_equal(first, second)
     assert not np.allclose(first, other) and not np.allclose(first[0], first[1])
+
+
+def test_any_temporary_folder_will_do(tmp_path, monkeypatch):
+    model = gcstan.Model("y ~ x", regression(5, 2))
+    usual = model.fit(seed=1, draws=20, progress=False)
+    folder = tmp_path / "My Files (old), a=b"
+    folder.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    assert model.fit(seed=1, draws=20, progress=False).summary().equals(usual.summary())
 
 
 def test_a_short_run_says_that_it_is_not_to_be_trusted():

@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 from gcstan.arrays import Floats
 from gcstan.errors import FitError
 
+_DATA = "data.json"
 _REPORT_EVERY = 25
 # Otherwise glibc hands memory back to the system after every gradient, and faults it in again for the next.
 _ALLOCATOR = {"MALLOC_TOP_PAD_": str(1 << 26), "MALLOC_MMAP_THRESHOLD_": str(1 << 25)}
@@ -61,7 +62,7 @@ class Runner:
     advance: Callable[[int], object]
 
     def use(self, data: Mapping[str, Any]) -> None:
-        _write_json(self.folder / "data.json", data)
+        _write_json(self.folder / _DATA, data)
 
     def run(self, jobs: Sequence[Job], variables: Sequence[str]) -> list[Chain]:
         """An interruption, or one chain's failure, leaves no process behind."""
@@ -70,12 +71,13 @@ class Runner:
 
         def run_one(number: int) -> Chain:
             job, stem = jobs[number], self.folder / f"chain{number}"
-            command = [str(self.executable), *_arguments(job, stem, self.folder / "data.json")]
+            command = [str(self.executable.absolute()), *_arguments(job, stem)]
             with lock:
                 if stopped.is_set():
                     raise FitError("Sampling was stopped.")
                 process = subprocess.Popen(
                     command,
+                    cwd=self.folder,
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
@@ -101,19 +103,20 @@ class Runner:
                         process.kill()
 
 
-def _arguments(job: Job, stem: Path, data: Path) -> list[str]:
+def _arguments(job: Job, stem: Path) -> list[str]:
+    """Files go by their bare names, because CmdStan splits a path at its commas."""
     initial, metric = stem.with_suffix(".init.json"), stem.with_suffix(".metric.json")
     _write_json(initial, job.initial)
     geometry = ["metric=unit_e"]
     if job.metric is not None:
         _write_json(metric, {"inv_metric": job.metric})
-        geometry = ["metric=diag_e", f"metric_file={metric}"]
+        geometry = ["metric=diag_e", f"metric_file={metric.name}"]
     return [
         *("sample", f"num_warmup={job.warmup}", f"num_samples={job.draws}"),
         *("adapt", f"engaged={int(job.warmup > 0)}", f"delta={job.acceptance}"),
         *("algorithm=hmc", *geometry, f"stepsize={job.step_size}"),
-        *("data", f"file={data}", f"init={initial}", "random", f"seed={job.seed}"),
-        *("output", f"file={stem.with_suffix('.csv')}", f"refresh={_REPORT_EVERY}", "sig_figs=10"),
+        *("data", f"file={_DATA}", f"init={initial.name}", "random", f"seed={job.seed}"),
+        *("output", f"file={stem.name}.csv", f"refresh={_REPORT_EVERY}", "sig_figs=10"),
     ]
 
 
