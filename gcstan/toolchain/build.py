@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -96,7 +97,7 @@ def _run(command: list[str], folder: Path, environment: dict[str, str], progress
         try:
             while True:
                 with suppress(subprocess.TimeoutExpired):
-                    output, _ = make.communicate(timeout=1)
+                    output, _ = make.communicate(timeout=1 if sys.stderr.isatty() else 10)
                     return make.returncode, output
                 clock.refresh()
         except BaseException:

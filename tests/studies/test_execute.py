@@ -90,7 +90,8 @@ def test_mistakes_are_named(options, cause):
 
 
 def test_losing_the_cluster_stops_the_run_and_blames_no_task(dask_cluster):
-    with dask_cluster.get_client() as client:
+    # A default client that is closed twice leaves Dask's scheduler set for the tests that follow.
+    with pytest.importorskip("distributed").Client(dask_cluster, set_as_default=False) as client:
         running = run_tasks(time.sleep, [0, *[0.5] * 200], cluster=client)
         assert next(running)[1] is None
         client.close()
