@@ -66,9 +66,11 @@ def _add_model_options(parser: options.Parser) -> None:
         "maps", "For several maps, repeat an option with COLUMN= before its value."
     )
     for name, value, meaning in (
-        ("graph", "FILE", "an INLA graph, GAL file, edge list, matrix, GeoJSON, shapefile or GeoPackage"),
-        ("id", "NAME", "the polygons' column of ids, if it is not named like the table's"),
+        ("graph", "FILE", "polygons; an INLA, GAL, GWT or GeoBUGS file; an edge list or a matrix"),
+        ("id", "NAME", "the polygons' column of ids; for a numbered graph, a file with an id on each line"),
         ("contiguity", "KIND", "polygons share a point (queen, the default) or a border (rook)"),
+        ("snap", "DISTANCE", "the widest gap between polygons that counts as contact, in the map's units"),
+        ("graph-encoding", "NAME", "that of the map's file, if it differs from the table's"),
         ("layer", "NAME", "the layer of a file that has several"),
         ("first", "N", "renumber the graph's regions to start at 0 or at 1"),
     ):
@@ -116,18 +118,22 @@ def _model(arguments: Namespace) -> "Model":
 def _graphs(arguments: Namespace) -> Any:
     """``graph=`` for the library: nothing, one file, or a file for each column."""
     from gcstan.inputs.graph import GraphFile
+    from gcstan.inputs.layers import declares_encoding
 
     paths = options.unique(arguments.graph, "--graph")
     if None in paths and len(paths) > 1:
         raise ModelError("With several maps, write each as --graph COLUMN=FILE.")
-    chosen: dict[str | None, dict[str, Any]] = {column: {"encoding": arguments.encoding} for column in paths}
-    for name in ("id", "contiguity", "layer", "first"):
-        given = options.unique(getattr(arguments, name), f"--{name}")
+    chosen: dict[str | None, dict[str, Any]] = {column: {} for column in paths}
+    for column, path in paths.items():
+        if arguments.encoding and not declares_encoding(Path(path).expanduser()):
+            chosen[column]["encoding"] = arguments.encoding
+    for name in ("id", "contiguity", "snap", "graph-encoding", "layer", "first"):
+        given = options.unique(getattr(arguments, name.replace("-", "_")), f"--{name}")
         if given and (not paths or set(given) - {None, *paths}):
             raise ModelError(f"--{name} needs a --graph to apply to, under the same COLUMN= if it has one.")
         for column, settings in chosen.items():
             if (value := given.get(column, given.get(None))) is not None:
-                settings[name] = int(value) if name == "first" and value.isdecimal() else value
+                settings[name.removeprefix("graph-")] = options.map_setting(name, value)
     files = {column: GraphFile(path, chosen[column]) for column, path in paths.items()}
     return files.get(None, files or None)
 

@@ -87,6 +87,16 @@ def named(text: str) -> tuple[str | None, str]:
     return (name.strip(), value) if equals and not Path(text).exists() else (None, text)
 
 
+def map_setting(name: str, text: str) -> str | float:
+    """The value of an option of `read_graph`, which checks its range."""
+    try:
+        return int(text) if name == "first" else float(text) if name == "snap" else text
+    except ValueError:
+        raise ModelError(
+            f"--{name} takes {'0 or 1' if name == 'first' else 'a number'}, not {text!r}."
+        ) from None
+
+
 def unique[Key](pairs: Iterable[tuple[Key, str]], option: str) -> dict[Key, str]:
     found: dict[Key, str] = {}
     for key, value in pairs:

@@ -1,9 +1,11 @@
 """The neighbourhood graph of a map, from any of its sources."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +14,18 @@ import pandas as pd
 from scipy import sparse
 
 from gcstan.arrays import Ints, Sparse
-from gcstan.errors import DataError, some
+from gcstan.errors import DataError, GcstanWarning, some
 from gcstan.inputs.graph_files import file_links
 from gcstan.inputs.graph_objects import is_neighbour_dict, object_links
 from gcstan.inputs.ids import Labels, match_ids, natural_key
+from gcstan.inputs.layers import is_polygons
 from gcstan.inputs.links import Links
+from gcstan.inputs.numbering import counted, labelled, read_ids
 from gcstan.inputs.outlines import Outlines
+from gcstan.inputs.polygons import read_polygons
 from gcstan.record import Record
 
 __all__ = ["Graph", "GraphFile", "Outlines", "is_neighbour_dict", "match_ids", "read_graph", "read_outlines"]
-
-POLYGON_SUFFIXES = (".geojson", ".json", ".shp", ".gpkg", ".fgb", ".zip")
 
 
 class Graph(Record):
@@ -47,6 +50,11 @@ class Graph(Record):
         """The number of each region's connected component."""
         return np.asarray(sparse.csgraph.connected_components(self.adjacency, directed=False)[1])
 
+    @cached_property
+    def islands(self) -> tuple[str, ...]:
+        """The regions without a neighbour."""
+        return tuple(np.delete(np.array(self.ids, dtype=object), self.edges.ravel()))
+
     def positions(self, labels: Labels, column: str) -> Ints:
         return match_ids(self.ids, labels, column)
 
@@ -69,23 +77,23 @@ class Graph(Record):
         parts = [_count(len(ids), "region"), _count(len(self.edges), "edge"), _count(len(sizes), "component")]
         if len(sizes) > 1:
             parts[-1] += f" (sizes {some(sorted(sizes, reverse=True))})"
-        if len(islands := ids[sizes[self.components] == 1]):
+        if islands := self.islands:
             parts.append(f"{_count(len(islands), 'island')} ({some(islands)})")
         if observed_positions is not None and len(empty := np.delete(ids, observed_positions)):
             parts.append(f"{_count(len(empty), 'region')} without data ({some(empty)})")
         return ", ".join(parts)
 
+    def _is_counted(self) -> bool:
+        return any(list(self.ids) == counted(start, len(self.ids)) for start in (0, 1))
+
     def _counted_from(self, first: int) -> "Graph":
-        counts = [tuple(map(str, range(start, start + len(self.ids)))) for start in (0, 1)]
-        if first not in (0, 1) or self.ids not in counts:
-            raise DataError(
-                "first= is 0 or 1, and applies to a graph whose ids count its regions from 0 or 1."
-            )
-        outlines = self.outlines
+        if not self._is_counted():
+            raise DataError("first= applies to a graph whose ids count its regions from 0 or 1.")
+        ids, outlines = tuple(counted(int(first), len(self.ids))), self.outlines
         if outlines is not None:
-            renamed = dict(zip(self.ids, counts[first], strict=True))
+            renamed = dict(zip(self.ids, ids, strict=True))
             outlines = replace(outlines, ids=tuple(renamed[name] for name in outlines.ids))
-        return Graph(counts[first], self.edges, outlines)
+        return Graph(ids, self.edges, outlines)
 
     def __repr__(self) -> str:
         return f"<Graph: {self.describe()}>"
@@ -102,8 +110,9 @@ class GraphFile:
 def read_graph(
     source: Any,
     *,
-    id: str | Iterable[object] | None = None,
+    id: str | os.PathLike[str] | Iterable[object] | None = None,
     contiguity: str = "queen",
+    snap: float | None = None,
     first: int | None = None,
     layer: str | None = None,
     encoding: str | None = None,
@@ -112,56 +121,91 @@ def read_graph(
     """Read a graph from a file, a dict, an edge list, a matrix, polygons, or a libpysal or networkx object.
 
     Args:
-        id: The polygons' column of ids; or the ids themselves, for polygons or an unlabelled matrix.
+        id: The polygons' column of ids. Or the ids themselves, in the order of the polygons or of the
+            source's numbers, as a list or as a file with one on each line.
         contiguity: Polygons are neighbours if they share a point ("queen") or a border ("rook").
+        snap: The widest gap between polygons that counts as contact, in the map's units.
+            By default, 1/2000 of the median region's width.
         first: Renumber regions that are counted from 0 or from 1, to start at this number.
+            If ``id`` labels them, the number that the source starts at.
         layer: The layer of a file that has several.
-        encoding: That of a text file, if it is not UTF-8, UTF-16 or Windows-1252.
+        encoding: That of a text file or a shapefile, if its ids come out garbled.
         hint: The column to take when ``id`` is not given. Other sources than polygons ignore it.
     """
     if isinstance(source, GraphFile):
         return read_graph(source.path, hint=hint, **source.options)
-    if contiguity not in ("queen", "rook"):
-        raise DataError(f"contiguity must be 'queen' or 'rook', not {contiguity!r}.")
     source = _located(source)
-    if isinstance(source, Graph):
-        graph = source
-    elif _is_polygons(source):
-        from gcstan.inputs.polygons import read_polygons
-
-        polygons = read_polygons(source, id, hint, layer)
-        graph = _canonical(polygons.links(contiguity), polygons.outlines())
+    _check_options(contiguity, snap, first, is_polygons(source))
+    if is_polygons(source):
+        ids = read_ids(Path(id), encoding) if isinstance(id, os.PathLike) else id
+        polygons = read_polygons(source, ids, hint, layer, encoding)
+        graph = _canonical(polygons.links(contiguity, snap), polygons.outlines())
+    elif (ids := _given_ids(id, encoding)) is None:
+        graph = source if isinstance(source, Graph) else _canonical(_links(source, encoding, False), None)
+        if isinstance(id, str) and graph.outlines is None and graph._is_counted():
+            warnings.warn(
+                f"id={id!r} is not a file of ids, and only polygons have columns, so the graph's regions "
+                "keep their numbers.",
+                GcstanWarning,
+                stacklevel=2,
+            )
+    elif isinstance(source, Graph) and source.outlines is not None:
+        raise DataError("A graph made from polygons has its ids. Give id= when reading the polygons.")
     else:
-        ids = None if isinstance(id, str) else id
-        links = file_links(source, ids, encoding) if isinstance(source, Path) else object_links(source, ids)
-        graph = _canonical(links, None)
+        links = _links(source, encoding, True)
+        graph = _canonical(labelled(links, ids, first), None)
+        if not links.complete or not graph._is_counted():
+            return graph
     return graph if first is None else graph._counted_from(first)
 
 
 def read_outlines(
-    source: Any, *, id: str | None = None, layer: str | None = None, hint: str | None = None
+    source: Any,
+    *,
+    id: str | None = None,
+    layer: str | None = None,
+    encoding: str | None = None,
+    hint: str | None = None,
 ) -> Outlines:
     """The shapes of polygons, to draw a fit whose graph came without any. The options are `read_graph`'s."""
     source = _located(source.outlines if isinstance(source, Graph) else source)
     if isinstance(source, Outlines):
         return source
-    if not _is_polygons(source):
+    if not is_polygons(source):
         raise DataError("A map is drawn from polygons: GeoJSON, a shapefile, a GeoPackage or a GeoDataFrame.")
-    from gcstan.inputs.polygons import read_polygons
+    return read_polygons(source, id, hint, layer, encoding).outlines()
 
-    return read_polygons(source, id, hint, layer).outlines()
+
+def _check_options(contiguity: str, snap: object, first: object, polygons: bool) -> None:
+    if contiguity not in ("queen", "rook"):
+        raise DataError(f"contiguity must be 'queen' or 'rook', not {contiguity!r}.")
+    if first not in (None, 0, 1):
+        raise DataError(f"first= is 0 or 1, not {first!r}.")
+    if snap is None:
+        return
+    if isinstance(snap, bool) or not isinstance(snap, Real) or not 0 <= float(snap) < np.inf:
+        raise DataError(f"snap must be a distance of 0 or more, in the map's units, not {snap!r}.")
+    if not polygons:
+        raise DataError("snap= applies to polygons, and this graph lists its neighbours already.")
 
 
 def _located(source: Any) -> Any:
     return Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
 
 
-def _is_polygons(source: Any) -> bool:
+def _given_ids(id: Any, encoding: str | None) -> Any:
+    """The ids that ``id=`` lists, if it does more than name a column."""
+    if isinstance(id, str) and not _located(id).is_file():
+        return None
+    return read_ids(_located(id), encoding) if isinstance(id, str | os.PathLike) else id
+
+
+def _links(source: Any, encoding: str | None, ids_follow: bool) -> Links:
+    if isinstance(source, Graph):
+        return Links(list(source.ids), source.edges)
     if isinstance(source, Path):
-        return source.suffix.lower() in POLYGON_SUFFIXES or source.is_dir()
-    if isinstance(source, Mapping):
-        return source.get("type") == "FeatureCollection"
-    return hasattr(type(source), "__geo_interface__")
+        return file_links(source, encoding, ids_follow=ids_follow)
+    return object_links(source)
 
 
 def _canonical(links: Links, outlines: Outlines | None) -> Graph:

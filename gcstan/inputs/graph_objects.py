@@ -28,11 +28,11 @@ def _lists_ids(value: Any) -> bool:
     return isinstance(value, collections) and all(map(np.isscalar, value))
 
 
-def object_links(source: Any, ids: Iterable[object] | None) -> Links:
+def object_links(source: Any) -> Links:
     if sparse.issparse(source):
-        return from_matrix(source, ids)
+        return from_matrix(source)
     if isinstance(source, pd.DataFrame):
-        return frame_links(source, ids)
+        return frame_links(source)
     if isinstance(source, Mapping):
         return _dict_links(source)
     if hasattr(source, "adj") and hasattr(source, "nodes"):
@@ -48,7 +48,7 @@ def object_links(source: Any, ids: Iterable[object] | None) -> Links:
             {node: dict(zip(near, weights[node], strict=True)) for node, near in source.neighbors.items()}
         )
     if isinstance(source, np.ndarray | list | tuple | set):
-        return _array_links(source, ids)
+        return _array_links(source)
     raise DataError(
         f"A {type(source).__name__} is not a graph. Give a file, a dict of neighbours, a list of pairs, "
         "a matrix, polygons, or a libpysal or networkx object."
@@ -69,21 +69,21 @@ def _dict_links(neighbours: Mapping[Any, Any]) -> Links:
         raise DataError("A dict of neighbours must map each id to a list of ids.") from None
 
 
-def _array_links(source: Any, ids: Iterable[object] | None) -> Links:
+def _array_links(source: Any) -> Links:
     array = np.asarray(source if isinstance(source, np.ndarray) else np.array(list(source), dtype=object))
     if array.ndim == 2 and array.shape[1] == 2 and array.tolist() not in ([[0, 1], [1, 0]], [[0, 0], [0, 0]]):
         return from_edges(pd.DataFrame(array))
     if array.ndim != 2:
         raise DataError("A graph given as a list must hold pairs of ids, or the rows of a square matrix.")
-    return from_matrix(array, ids)
+    return from_matrix(array)
 
 
-def frame_links(frame: pd.DataFrame, ids: Iterable[object] | None = None) -> Links:
+def frame_links(frame: pd.DataFrame) -> Links:
     """A labelled adjacency matrix, or an edge list."""
     rows, columns = spell_ids(frame.index), spell_ids(frame.columns)
     counted = isinstance(frame.index, pd.RangeIndex)
     if counted and isinstance(frame.columns, pd.RangeIndex):
-        return _array_links(frame.to_numpy(), ids)
+        return _array_links(frame.to_numpy())
     if sorted(rows) == sorted(columns):
         return from_matrix(frame.to_numpy()[:, pd.Index(distinct_ids(columns)).get_indexer(rows)], rows)
     if sorted(spell_ids(frame.iloc[:, :1].to_numpy().ravel())) == sorted(columns[1:]) and len(rows) > 1:
@@ -91,12 +91,18 @@ def frame_links(frame: pd.DataFrame, ids: Iterable[object] | None = None) -> Lin
     if len(rows) == len(columns) > 2 and frame.isin([0, 1, "0", "1"]).all(axis=None):
         if counted:
             return from_matrix(frame.to_numpy(), columns)
+        require_same_ids(rows, columns)
+    return _edge_links(frame.set_axis([name.lower() for name in columns], axis=1))
+
+
+def require_same_ids(rows: list[str], columns: list[str]) -> None:
+    if sorted(rows) != sorted(columns):
+        only_rows, only_columns = set(rows) - set(columns), set(columns) - set(rows)
         raise DataError(
             "The matrix's rows and columns must have the same ids, but "
-            f"{some(sorted(set(rows) - set(columns)))} name only rows and "
-            f"{some(sorted(set(columns) - set(rows)))} only columns."
+            f"{some(sorted(only_rows)) or 'none'} name only rows and "
+            f"{some(sorted(only_columns)) or 'none'} only columns."
         )
-    return _edge_links(frame.set_axis([name.lower() for name in columns], axis=1))
 
 
 def _edge_links(frame: pd.DataFrame) -> Links:

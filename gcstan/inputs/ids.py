@@ -38,6 +38,20 @@ def match_ids(ids: Sequence[str], labels: Labels, column: str) -> Ints:
     return np.asarray(found[codes])
 
 
+def folded(name: str) -> str:
+    """What is left of an id without its case, its invisible characters and a closing full stop."""
+    plain = " ".join(unicodedata.normalize("NFKC", name).split())
+    return "".join(filter(str.isprintable, plain)).casefold().removesuffix(".")
+
+
+def _ungarbled(name: str) -> str:
+    """UTF-8 that was read as Latin-1, as a shapefile without a .cpg is."""
+    try:
+        return name.encode("latin-1").decode()
+    except UnicodeError:
+        return name
+
+
 def _letters(name: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", name)))
 
@@ -45,6 +59,7 @@ def _letters(name: str) -> str:
 _SLIPS: tuple[tuple[Callable[[str], str], str], ...] = (
     (lambda name: name.lstrip("0"), "by leading zeros, which are lost when ids are read or saved as numbers"),
     (str.casefold, "in upper and lower case"),
+    (_ungarbled, "in their encoding, which encoding= (--graph-encoding) sets for the map"),
     (lambda name: _letters(name).casefold(), "in accents, spaces or punctuation"),
     (lambda name: re.sub(r"^\D*0*(?=\d)", "", name), "by a prefix"),
 )
@@ -71,5 +86,8 @@ def _likely_cause(unknown: list[str], used: set[str], ids: Sequence[str]) -> str
                     f"use gcstan.read_graph(..., first={1 - start}) (--first {1 - start})."
                 )
     if len(unknown) * 2 > len(used):
-        return "The table and the map seem to use different kinds of id, such as names and codes."
+        return (
+            "The table and the map seem to use different kinds of id, such as names and codes. "
+            "Choose or give the map's with gcstan.read_graph(..., id=) (--id)."
+        )
     return "Check their spelling, or add them to the map; a region without neighbours needs an entry too."

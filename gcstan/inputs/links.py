@@ -20,12 +20,14 @@ MAX_REGIONS = 1_000_000
 class Links:
     """Pairs of positions in ``ids``, in any order and direction.
 
-    ``numbered`` ids only count the regions from 0, where a table may count them from 1.
+    ``numbered`` ids only count the regions from 0, where a table may count them from 1. An edge list is not
+    ``complete``, since it may omit its islands.
     """
 
     ids: list[str]
     pairs: Ints
     numbered: bool = False
+    complete: bool = True
 
 
 def check_count(regions: int) -> None:
@@ -60,7 +62,7 @@ def from_lists(
             f"Region {ids[sources[unknown[0]]]!r} has the neighbour {names[codes[unknown[0]]]!r}, "
             "which has no entry of its own in the graph."
         )
-    return _mutual(ids, np.column_stack([sources, targets]), weights)
+    return mutual(ids, np.column_stack([sources, targets]), weights)
 
 
 def from_matrix(matrix: Any, names: Iterable[object] | None = None) -> Links:
@@ -77,7 +79,7 @@ def from_matrix(matrix: Any, names: Iterable[object] | None = None) -> Links:
         raise DataError(f"An adjacency matrix must hold numbers: {error}.") from None
     if not np.isfinite(entries.data).all():
         raise DataError("The adjacency matrix has missing or infinite entries. Write 0 for 'not neighbours'.")
-    links = _mutual(ids, np.column_stack(entries.coords), entries.data)
+    links = mutual(ids, np.column_stack(entries.coords), entries.data)
     return Links(ids, links.pairs, numbered=names is None)
 
 
@@ -91,8 +93,14 @@ def from_edges(ends: pd.DataFrame, weights: Floats | None = None) -> Links:
     pairs = _unweighted(list(ids), pairs[paired], None if weights is None else weights[paired])
     # A list that gives most pairs both ways was meant to give them all.
     if (_one_way(pairs, len(ids)).sum() * 2) < len(pairs):
-        return _mutual(list(ids), pairs, None)
-    return Links(list(ids), pairs)
+        pairs = mutual(list(ids), pairs, None).pairs
+    return Links(list(ids), pairs, complete=False)
+
+
+def has_row_weights(sources: pd.Series, weights: Floats) -> bool:
+    """Whether the weights that are not zero are equal among the pairs of each source."""
+    by_source = pd.Series(weights).mask(weights == 0).groupby(sources.to_numpy())
+    return bool(np.allclose(by_source.min(), by_source.max(), atol=0, equal_nan=True))
 
 
 def _unweighted(ids: list[str], pairs: Ints, weights: Floats | None) -> Ints:
@@ -116,7 +124,7 @@ def _one_way(pairs: Ints, size: int) -> Any:
     return ~pd.Index(second * size + first).isin(first * size + second)
 
 
-def _mutual(ids: list[str], pairs: Ints, weights: Floats | None) -> Links:
+def mutual(ids: list[str], pairs: Ints, weights: Floats | None) -> Links:
     pairs = _unweighted(ids, pairs, weights)
     if len(lone := pairs[_one_way(pairs, len(ids))]):
         first, second = (repr(ids[position]) for position in lone[0])

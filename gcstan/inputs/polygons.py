@@ -1,26 +1,17 @@
-"""Neighbours and outlines from polygons. Needs the ``maps`` extra."""
+"""Neighbours and outlines from polygons. The ``maps`` extra is imported only when it is used."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from gcstan.errors import DataError, some
-from gcstan.inputs.files import check_size
+from gcstan.inputs.contact import touching_pairs
+from gcstan.inputs.layers import read_layer
 from gcstan.inputs.links import Links, distinct_ids
 from gcstan.inputs.outlines import Outlines
 from gcstan.inputs.spelling import clean_name
-
-try:
-    import shapely
-except ImportError:
-    raise DataError("Reading polygons needs the maps extra: pip install 'gcstan[maps]'.") from None
-
-# Borders closer than this share of the map's extent differ only by rounding.
-SNAP = 1e-9
 
 
 @dataclass(frozen=True)
@@ -29,24 +20,12 @@ class Polygons:
     shapes: Any
     has_crs: bool
 
-    def links(self, contiguity: str) -> Links:
-        """Queen neighbours share a point, and rook neighbours a stretch of border."""
-        bounds = shapely.bounds(self.shapes)
-        gap = SNAP * np.max(bounds[:, 2:].max(axis=0) - bounds[:, :2].min(axis=0))
-        boxes = shapely.box(*(bounds + gap * np.array([-1, -1, 1, 1])).T)
-        pairs = shapely.STRtree(boxes).query(boxes).T
-        pairs = pairs[pairs[:, 0] < pairs[:, 1]]
-        shapely.prepare(self.shapes)
-        pairs = pairs[shapely.dwithin(*self.shapes[pairs.T], gap)]
-        if contiguity == "rook":
-            first, second = self.shapes[pairs.T]
-            shared = shapely.relate_pattern(first, second, "****1****")
-            near = shapely.intersection(first[~shared], shapely.buffer(second[~shared], gap, quad_segs=1))
-            shared[~shared] = shapely.length(near) > 1000 * gap
-            pairs = pairs[shared]
-        return Links(self.ids, pairs)
+    def links(self, contiguity: str, snap: float | None) -> Links:
+        return Links(self.ids, touching_pairs(self.shapes, contiguity, snap))
 
     def outlines(self) -> Outlines:
+        import shapely
+
         parts, owners = shapely.get_parts(shapely.orient_polygons(self.shapes), return_index=True)
         rings, of_part = shapely.get_rings(parts, return_index=True)
         points = shapely.get_coordinates(rings)
@@ -56,19 +35,21 @@ class Polygons:
 
 
 def read_polygons(
-    source: Any, id: str | Iterable[object] | None, hint: str | None, layer: str | None
+    source: Any, id: str | Iterable[object] | None, hint: str | None, layer: str | None, encoding: str | None
 ) -> Polygons:
-    if isinstance(source, Path):
-        columns, shapes, has_crs = _read_layer(source, layer)
-    elif isinstance(source, pd.DataFrame | pd.Series):
-        columns, shapes, has_crs = _from_geopandas(source)
-    else:
-        columns, shapes, has_crs = _from_features(getattr(source, "__geo_interface__", source))
+    found = read_layer(source, layer, encoding)
+    import shapely
+
+    shapes = found.shapes
     ids = distinct_ids(
-        _id_values(columns, id, hint), " Choose another id column, or dissolve the parts of each region."
+        _id_values(found.columns, id, hint),
+        " Choose another id column, or dissolve the parts of each region.",
     )
     if len(ids) != len(shapes) or not ids:
         raise DataError(f"There are {len(ids)} ids for {len(shapes)} polygons.")
+    points, owners = shapely.get_coordinates(shapes, return_index=True)
+    if len(lost := np.unique(owners[~np.isfinite(points).all(axis=1)])):
+        raise DataError(f"The polygons of {some(np.array(ids)[lost])} have missing or infinite coordinates.")
     kinds = (shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON)
     broken = np.isin(shapely.get_type_id(shapes), kinds) & ~shapely.is_valid(shapes)
     shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
@@ -77,7 +58,7 @@ def read_polygons(
             f"The map has no polygon for {some(np.array(ids)[other])}. "
             "For points, use te(x, y) instead of mrf()."
         )
-    return Polygons(ids, shapes, has_crs)
+    return Polygons(ids, shapes, found.has_crs)
 
 
 def _id_values(columns: dict[str, Any], id: str | Iterable[object] | None, hint: str | None) -> Any:
@@ -96,54 +77,3 @@ def _id_values(columns: dict[str, Any], id: str | Iterable[object] | None, hint:
         f"{problem} Name the column that holds the regions' ids with gcstan.read_graph(..., id=) (--id). "
         f"They have {some(columns, 20) or 'no columns'}."
     )
-
-
-def _read_layer(path: Path, layer: str | None) -> tuple[dict[str, Any], Any, bool]:
-    try:
-        import pyogrio
-    except ImportError:
-        raise DataError(f"Reading {path.name} needs the maps extra: pip install 'gcstan[maps]'.") from None
-    if not path.exists():
-        raise DataError(f"Cannot read {path}: No such file or directory.")
-    check_size(path, path.stat().st_size)
-    try:
-        layers = [name for name, kind in pyogrio.list_layers(path.absolute()) if kind]
-        if layer not in layers and (layer is not None or len(layers) != 1):
-            raise DataError(
-                f"{path.name} has the layers {some(layers, 20)}. Choose one with layer= (--layer)."
-                if layers
-                else f"{path.name} holds no shapes."
-            )
-        about, numbers, shapes, values = pyogrio.raw.read(
-            path.absolute(),
-            layer=layer or layers[0],
-            force_2d=True,
-            return_fids=True,
-            datetime_as_string=True,
-        )
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
-        raise DataError(f"Cannot read {path.name} as polygons: {str(error).split(';')[0]}") from None
-    columns = dict(zip(about["fields"], values, strict=True))
-    # GDAL keeps whole-number GeoJSON ids, and a GeoPackage's key, apart from the other columns.
-    if not np.array_equal(numbers, np.arange(len(numbers))):
-        columns.setdefault("fid" if path.suffix.lower() == ".gpkg" else "id", numbers)
-    return columns, shapely.from_wkb(shapes, on_invalid="fix"), about["crs"] is not None
-
-
-def _from_geopandas(frame: Any) -> tuple[dict[str, Any], Any, bool]:
-    columns = {
-        str(name): values for name, values in pd.DataFrame(frame).items() if values.dtype != "geometry"
-    }
-    columns.setdefault(str(frame.index.name or "index"), frame.index)
-    # Copies, because preparing a shape changes it.
-    return columns, shapely.from_wkb(shapely.to_wkb(frame.geometry.to_numpy())), frame.crs is not None
-
-
-def _from_features(collection: Mapping[str, Any]) -> tuple[dict[str, Any], Any, bool]:
-    try:
-        features = collection["features"]
-        shapes = [item["geometry"] and shapely.geometry.shape(item["geometry"]) for item in features]
-        table = pd.DataFrame([{"id": item.get("id")} | (item.get("properties") or {}) for item in features])
-    except (KeyError, TypeError, ValueError, shapely.errors.ShapelyError) as error:
-        raise DataError(f"The polygons are not a GeoJSON FeatureCollection: {error!r}.") from None
-    return dict(table.dropna(axis=1, how="all").items()), np.array(shapes, dtype=object), True

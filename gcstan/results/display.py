@@ -5,6 +5,7 @@ from html import escape
 import pandas as pd
 
 from gcstan.engines.draws import Draws
+from gcstan.errors import some
 from gcstan.results.verdicts import Verdicts
 from gcstan.specification import Specification
 
@@ -12,14 +13,20 @@ _METHODS = {"nuts": "NUTS", "laplace": "nested Laplace approximation", "gibbs": 
 
 
 def heading(spec: Specification, draws: Draws) -> list[str]:
-    """The formulas, then one line on the family, the rows and the draws."""
+    """The formulas, then one line on the family, the rows, any islands and the draws."""
     formulas = [text if name == "mean" else f"{name} {text}" for name, text in spec.formulas.items()]
     chains, length = draws.coefficients.shape[:2]
     size = f"{chains} × {length:,} draws" if draws.markov else f"{chains * length:,} draws"
     missing = int((~spec.likelihood.observed).sum())
     rows = f"{len(spec.data):,} rows" + (f" ({missing:,} with no count)" if missing else "")
     method = _METHODS.get(draws.method, draws.method)
-    return [*formulas, f"{spec.likelihood.family.name}, {rows}; {method}, {size}, seed {draws.seed}"]
+    # An island borrows nothing from the map, and is often a fault in it.
+    islands = "".join(
+        f"{len(lone)} island{'s' * (len(lone) > 1)} without neighbours ({some(lone)}); "
+        for lone in dict.fromkeys(graph.islands for graph in spec.graphs.values())
+        if lone
+    )
+    return [*formulas, f"{spec.likelihood.family.name}, {rows}; {islands}{method}, {size}, seed {draws.seed}"]
 
 
 def rounded(summary: pd.DataFrame) -> pd.DataFrame:

@@ -166,7 +166,7 @@ def _on_cluster[Task](function: bytes, tasks: list[Task], cluster: Any) -> Gener
     try:
         distributed = import_module("distributed")
     except ImportError as error:
-        raise GcstanError("A cluster needs Dask. Install gcstan with its extra 'dask'.") from error
+        raise GcstanError('A cluster needs Dask. Install it with: pip install "dask[distributed]"') from error
 
     waiting = iter(tasks)
     running: dict[Any, Task] = {}
