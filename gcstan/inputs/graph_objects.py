@@ -9,8 +9,8 @@ from scipy import sparse
 
 from gcstan.errors import DataError, some
 from gcstan.inputs.columns import numbers
+from gcstan.inputs.ids import region_ids
 from gcstan.inputs.links import Links, distinct_ids, from_edges, from_lists, from_matrix
-from gcstan.inputs.spelling import spell_ids
 
 # Names of the two ends of an edge in networkx, libpysal and spdep.
 END_NAMES = (("source", "target"), ("focal", "neighbor"), ("from", "to"))
@@ -80,13 +80,13 @@ def _array_links(source: Any) -> Links:
 
 def frame_links(frame: pd.DataFrame) -> Links:
     """A labelled adjacency matrix, or an edge list."""
-    rows, columns = spell_ids(frame.index), spell_ids(frame.columns)
+    rows, columns = region_ids(frame.index), region_ids(frame.columns)
     counted = isinstance(frame.index, pd.RangeIndex)
     if counted and isinstance(frame.columns, pd.RangeIndex):
         return _array_links(frame.to_numpy())
     if sorted(rows) == sorted(columns):
         return from_matrix(frame.to_numpy()[:, pd.Index(distinct_ids(columns)).get_indexer(rows)], rows)
-    if sorted(spell_ids(frame.iloc[:, :1].to_numpy().ravel())) == sorted(columns[1:]) and len(rows) > 1:
+    if sorted(region_ids(frame.iloc[:, :1].to_numpy().ravel())) == sorted(columns[1:]) and len(rows) > 1:
         return frame_links(frame.set_index(frame.columns[0]))
     if len(rows) == len(columns) > 2 and frame.isin([0, 1, "0", "1"]).all(axis=None):
         if counted:

@@ -11,9 +11,9 @@ import pandas as pd
 from gcstan.arrays import Mask
 from gcstan.errors import DataError, GcstanWarning, some
 from gcstan.inputs.graph_objects import frame_links, require_same_ids
-from gcstan.inputs.ids import folded
+from gcstan.inputs.ids import folded, region_ids
 from gcstan.inputs.links import Links, from_matrix
-from gcstan.inputs.spelling import NUMBER, spell_ids
+from gcstan.inputs.spelling import NUMBER
 
 END_NAME = re.compile(
     r"(?i)(from|to|source|target|origin|destination|focal|neighbou?r|node|region|area|district|county|id)"
@@ -23,6 +23,7 @@ SHEET_ERROR = r"#(?:N/A|NAME\?|[A-Z/0]+!)"
 TOTAL = re.compile(r"(?i)(grand )?totals?:?")
 NO_REGION = re.compile(rf"{SHEET_ERROR}|[-–—.?]+|(?i:(grand )?totals?:?)")
 NO_NUMBER = re.compile(r"(?i)n/?a|nan|null|none|-?inf|sum|\(.*\)|\[.*\]")
+GROUPED = re.compile(r"[1-9][0-9]{0,2}([,.'’\s][0-9]{3})+")
 # The most rows or columns that stand beside a matrix: its ids, titles, units and notes.
 EXTRAS = 5
 
@@ -44,7 +45,7 @@ def grid_links(grid: pd.DataFrame, path: Path, *, ids_follow: bool) -> Links:
         # Without ids, the first row of a symmetric matrix equals its first column too.
         if _has_zero_diagonal(grid) and (len(set(header[1:])) < width - 1 or set(header) == {"0", "1"}):
             return from_matrix(grid.to_numpy())
-        same_ids = sorted(spell_ids(header[1:])) == sorted(spell_ids(body.iloc[:, 0]))
+        same_ids = sorted(region_ids(header[1:])) == sorted(region_ids(body.iloc[:, 0]))
         if same_ids or (not re.fullmatch(NUMBER, header[0]) and _has_zero_diagonal(body.iloc[:, 1:])):
             return frame_links(_labelled(body, header))
         if _has_zero_diagonal(grid):
@@ -75,7 +76,7 @@ def _plain_numbers(grid: pd.DataFrame, path: Path) -> pd.DataFrame:
         raise DataError(
             f"{path.name} has {some(cut)}, where a spreadsheet has rounded long ids. Save them as text."
         )
-    plain = dict(zip(written, spell_ids(cell.lower() for cell in written), strict=True))
+    plain = dict(zip(written, region_ids(cell.lower() for cell in written), strict=True))
     return grid.map(lambda cell: plain.get(cell, cell)) if plain else grid
 
 
@@ -91,6 +92,8 @@ def _refuse_strays(ids: list[str], path: Path) -> None:
             f"{path.name} has {some(strays)} among its ids, which looks like a missing value, an error, "
             f"a unit or a total. An island's partner is an empty cell. {way_out}"
         )
+    if words and all(map(GROUPED.fullmatch, words)):
+        raise DataError(f"The ids {some(words)} in {path.name} seem to have thousands separators. {way_out}")
     first: dict[str, str] = {}
     for name in ids:
         if (other := first.setdefault(folded(name), name)) != name:
@@ -107,11 +110,11 @@ def _matrix_among_extras(grid: pd.DataFrame, path: Path) -> pd.DataFrame | None:
         return None
     for top, side in product(range(min(EXTRAS, rows)), (0, width - 1, 1)):
         header, body = list(grid.iloc[top]), grid.iloc[top + 1 :]
-        labels = spell_ids(body.iloc[:, side])
+        labels = region_ids(body.iloc[:, side])
         # R's write.table gives the row names no place in the header.
-        if side == 0 and not header[-1] and sorted(spell_ids(header[:-1])) == sorted(labels):
+        if side == 0 and not header[-1] and sorted(region_ids(header[:-1])) == sorted(labels):
             return _labelled(body, ["", *header[:-1]])
-        across, down = pd.Index(map(folded, spell_ids(header))).delete(side), pd.Index(map(folded, labels))
+        across, down = pd.Index(map(folded, region_ids(header))).delete(side), pd.Index(map(folded, labels))
         in_rows, in_columns = down.isin(across) & (down != ""), across.isin(down) & (across != "")
         if in_rows.sum() < max(3, width - EXTRAS) or down[in_rows].has_duplicates:
             continue
@@ -127,7 +130,7 @@ def _matrix_among_extras(grid: pd.DataFrame, path: Path) -> pd.DataFrame | None:
         spelling = dict(zip(down[in_rows], entries.index[in_rows], strict=True))
         names = [spelling.get(key, name) for key, name in zip(across, entries.columns, strict=True)]
         matrix = entries.set_axis(names, axis=1).loc[kept_rows, kept_columns]
-        require_same_ids(list(matrix.index), spell_ids(matrix.columns))
+        require_same_ids(list(matrix.index), region_ids(matrix.columns))
         return matrix.replace("", "0")
     return None
 

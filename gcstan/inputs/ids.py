@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,18 @@ from numpy.typing import NDArray
 
 from gcstan.arrays import Ints
 from gcstan.errors import DataError, some
-from gcstan.inputs.spelling import MISSING
+from gcstan.inputs.spelling import MISSING, spell_ids
 
 type Labels = Sequence[str] | NDArray[Any]
+
+
+def region_ids(values: Iterable[object]) -> list[str]:
+    return [_plain_spaces(name) for name in spell_ids(values)]
+
+
+def _plain_spaces(name: str) -> str:
+    """Names copied from a web page bring no-break spaces, which nobody can see."""
+    return name.replace("\xa0", " ").replace("\u202f", " ")
 
 
 def natural_key(name: str) -> tuple[list[Any], str]:
@@ -25,7 +34,9 @@ def natural_key(name: str) -> tuple[list[Any], str]:
 def match_ids(ids: Sequence[str], labels: Labels, column: str) -> Ints:
     """The position in ``ids`` of each label."""
     codes, distinct = pd.factorize(np.asarray(labels, dtype=object), use_na_sentinel=False)
-    found = pd.Index(ids, dtype=object).get_indexer(distinct)
+    known = pd.Index(ids, dtype=object)
+    found = known.get_indexer(distinct)
+    found[found < 0] = known.get_indexer([_plain_spaces(str(label)) for label in distinct[found < 0]])
     if (found < 0).any():
         used = set(map(str, distinct))
         unknown = [str(label) for label in distinct[found < 0]]

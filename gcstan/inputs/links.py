@@ -11,7 +11,7 @@ from scipy import sparse
 
 from gcstan.arrays import Floats, Ints
 from gcstan.errors import DataError, some
-from gcstan.inputs.spelling import spell_ids
+from gcstan.inputs.ids import region_ids
 
 MAX_REGIONS = 1_000_000
 
@@ -38,7 +38,7 @@ def check_count(regions: int) -> None:
 def distinct_ids(values: Iterable[object], advice: str = "") -> list[str]:
     given = list(values)
     check_count(len(given))
-    ids = spell_ids(given)
+    ids = region_ids(given)
     if "" in ids or pd.Series(given, dtype=object).isna().any():
         raise DataError("A region of the map has no id.")
     if repeated := [name for name, count in Counter(ids).items() if count > 1]:
@@ -55,7 +55,7 @@ def from_lists(
     codes, named = pd.factorize(
         pd.Series([x for near in neighbours for x in near], dtype=object), use_na_sentinel=False
     )
-    names = spell_ids(named)
+    names = region_ids(named)
     targets = pd.Index(ids, dtype=object).get_indexer(names)[codes]
     if (unknown := np.flatnonzero(targets < 0)).size:
         raise DataError(
@@ -86,7 +86,7 @@ def from_matrix(matrix: Any, names: Iterable[object] | None = None) -> Links:
 def from_edges(ends: pd.DataFrame, weights: Floats | None = None) -> Links:
     """Two columns of ids, each pair in one direction or in both. An id without a partner is an island."""
     codes, named = pd.factorize(ends.astype(object).to_numpy().ravel())
-    positions, ids = pd.factorize(pd.Series(spell_ids(named), dtype=object).replace("", None))
+    positions, ids = pd.factorize(pd.Series(region_ids(named), dtype=object).replace("", None))
     check_count(len(ids))
     pairs = np.append(positions, -1)[codes].reshape(-1, 2)
     paired = (pairs >= 0).all(axis=1)

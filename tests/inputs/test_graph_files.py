@@ -122,6 +122,12 @@ def test_tables_as_people_save_them(read, content):
     assert_the_towns(read(content, "map.csv"))
 
 
+def test_a_no_break_space_is_a_space(read):
+    graph = read("from,to\nBad\xa0Ems,Ulm\nBonn,Bad Ems\n", "e.csv")
+    assert graph.ids == ("Bad Ems", "Bonn", "Ulm")
+    assert graph.positions(["Ulm", "Bad\xa0Ems", "Bad Ems"], "town").tolist() == [2, 0, 0]
+
+
 def test_an_id_in_a_table_may_hold_a_hash(read):
     assert read("from,to\nWard # 1,Ward #2\n", "e.csv").ids == ("Ward #2", "Ward # 1")
 
@@ -145,6 +151,7 @@ def test_an_id_in_a_table_may_hold_a_hash(read):
         ("e.csv", "from,to\nUlm,Bonn\n#REF!,Köln\n", "'#REF!' among its ids"),
         ("e.csv", "from,to\n1,2\n3,NA\n", "'NA' among its ids"),
         ("e.csv", "from,to\n1,2\n2,3\nTotal,5\n", "'Total' among its ids"),
+        ("e.csv", "from;to\n999;37.009\n", "'37.009' .* thousands separators"),
         ("e.csv", "from,to\n3.60610E+11,3.60611E+11\n", "rounded long ids"),
         ("m.csv", MATRIX.to_csv() + "Total,1,2,0,1\n", "'Total' .* totals"),
         ("m.csv", MATRIX.drop(columns="Sylt").assign(note="x").to_csv(), "'Sylt' name only rows"),
