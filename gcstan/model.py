@@ -13,6 +13,7 @@ from gcstan import engines
 from gcstan.engines.draws import Settings
 from gcstan.errors import whole_number
 from gcstan.formula.build import build_specification, describe
+from gcstan.output import Readers
 from gcstan.priors.base import Prior
 from gcstan.results.fit import Fit
 from gcstan.simulation import prior_predictive
@@ -38,6 +39,7 @@ class Model:
     """
 
     specification: Specification
+    _readers: Readers
 
     def __init__(
         self,
@@ -54,6 +56,7 @@ class Model:
             formula, data, graph=graph, family=family, priors=priors, dispersion=dispersion, zero=zero
         )
         object.__setattr__(self, "specification", specification)
+        object.__setattr__(self, "_readers", Readers.of(data))
 
     def fit(
         self,
@@ -85,7 +88,7 @@ class Model:
             cores=None if cores is None else whole_number("cores", cores, 1),
             progress=progress,
         )
-        return Fit(self.specification, engines.run(self.specification, method, settings))
+        return Fit(self.specification, engines.run(self.specification, method, settings), self._readers)
 
     def prior_predictive(self, draws: int = 500, *, seed: int | None = None) -> pd.DataFrame:
         """Counts simulated from the prior: the data's rows, and one column for each draw."""

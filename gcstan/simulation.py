@@ -5,6 +5,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
+from gcstan import limits
 from gcstan.arrays import Floats, Sparse
 from gcstan.engines.draws import Draws
 from gcstan.errors import ModelError
@@ -20,6 +21,7 @@ _BATCH = 200_000
 
 def prior_predictive(spec: Specification, draws: int, seed: int) -> pd.DataFrame:
     """Counts from the prior: one row for each row of the data, and one column for each draw."""
+    limits.require_draws(draws, len(spec.data) + spec.size, "rows and coefficients", "Ask for fewer draws.")
     counts = simulate_counts(spec, prior_draws(spec, draws, seed), seed)
     return pd.DataFrame(counts.T, spec.data.index, pd.RangeIndex(draws, name="draw"))
 

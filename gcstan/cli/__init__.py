@@ -16,6 +16,8 @@ from gcstan import __version__
 from gcstan.cli.options import Parser
 from gcstan.cli.output import note
 from gcstan.errors import FitError, GcstanError, GcstanWarning, ToolchainError
+from gcstan.output import cause
+from gcstan.scratch import remove_abandoned
 
 MODULES = ("fitting", "estimates", "checking", "figures", "study", "installation")
 
@@ -39,7 +41,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     # Unwinding, unlike the default of dying at once, stops the samplers and removes their files.
-    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    previous = {
+        number: signal.signal(number, lambda number, _: sys.exit(128 + number))
+        for number in signal.Signals
+        # Under nohup, a closed terminal must go on being ignored.
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) != signal.SIG_IGN
+    }
+    remove_abandoned()
     try:
         status = _run(sys.argv[1:] if argv is None else argv)
         sys.stdout.flush()
@@ -52,7 +60,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         note(f"gcstan: {error}")
         return 1 if isinstance(error, FitError | ToolchainError) else 2
     except OSError as error:
-        note(f"gcstan: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.")
+        note(f"gcstan: {f'{error.filename}: ' if error.filename else ''}{cause(error)}.")
         if not error.filename:
             _discard_output()
         return 1
@@ -60,7 +68,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         note("gcstan: Out of memory. Use fewer draws or chains, or a smaller model.")
         return 1
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
     return status
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gcstan.cli import figures, options
 from gcstan.cli.output import note, print_table
+from gcstan.output import Readers
 
 
 def add_commands(commands: options.Commands) -> None:
@@ -86,7 +87,7 @@ def selection(arguments: Namespace) -> None:
         from gcstan.plots import canvas
         from gcstan.plots.priors import selection_figure
 
-        canvas.save_figure(selection_figure(table), arguments.plot)
+        canvas.save_figure(selection_figure(table), arguments.plot, Readers.of(arguments.fit))
 
 
 def sensitivity(arguments: Namespace) -> None:
@@ -109,4 +110,4 @@ def sensitivity(arguments: Namespace) -> None:
         from gcstan.plots import canvas
         from gcstan.plots.priors import sensitivity_figure
 
-        canvas.save_figure(sensitivity_figure(table), arguments.plot)
+        canvas.save_figure(sensitivity_figure(table), arguments.plot, Readers.of(arguments.fit))

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from gcstan.cli import options
-from gcstan.cli.output import check_output
 from gcstan.errors import ModelError
+from gcstan.output import FIGURES, REPORT, Readers, check_destination
 
 if TYPE_CHECKING:
     from gcstan.results.fit import Fit
@@ -34,6 +34,7 @@ def add_commands(commands: options.Commands) -> None:
     parser = options.add_command(commands, "report", report, "write one self-contained HTML page on a fit")
     options.add_fit(parser)
     parser.add_argument("--out", required=True, metavar="FILE", help="such as report.html")
+    parser.add_argument("--labels", action="store_true", help="name the groups and rows, which may be people")
     _add_shapes(parser)
 
 
@@ -44,8 +45,7 @@ def add_plot_option(parser: options.Parser) -> None:
 def check_figure(path: str, inputs: Iterable[str]) -> None:
     from gcstan.plots.canvas import format_of
 
-    format_of(path)
-    check_output(path, inputs)
+    check_destination(path, FIGURES[format_of(path)], inputs)
 
 
 def plot(arguments: Namespace) -> None:
@@ -55,13 +55,13 @@ def plot(arguments: Namespace) -> None:
     fit = options.load_fit(arguments.fit)
     given = {name: getattr(arguments, name) for name in _PLOT_OPTIONS} | {"shapes": _shapes(arguments, fit)}
     figure = fit.plot(arguments.what, **{name: value for name, value in given.items() if value is not None})
-    save_figure(figure, arguments.out)
+    save_figure(figure, arguments.out, Readers.of(arguments.fit))
 
 
 def report(arguments: Namespace) -> None:
-    check_output(arguments.out, _inputs(arguments))
+    check_destination(arguments.out, REPORT, _inputs(arguments))
     fit = options.load_fit(arguments.fit)
-    fit.report(arguments.out, shapes=_shapes(arguments, fit))
+    fit.report(arguments.out, shapes=_shapes(arguments, fit), labels=arguments.labels)
 
 
 def _add_shapes(parser: options.Parser) -> None:

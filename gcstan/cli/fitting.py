@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from gcstan.cli import options
 from gcstan.cli.estimates import print_summary
-from gcstan.cli.output import check_output, note
+from gcstan.cli.output import note
 from gcstan.errors import GcstanError, ModelError
+from gcstan.output import FIT, check_destination
 
 if TYPE_CHECKING:
     from gcstan.model import Model
@@ -82,7 +83,7 @@ def _add_model_options(parser: options.Parser) -> None:
 
 def fit(arguments: Namespace) -> int:
     if arguments.out is not None:
-        check_output(arguments.out, [arguments.data, *(path for _, path in arguments.graph)])
+        check_destination(arguments.out, FIT, [arguments.data, *(path for _, path in arguments.graph)])
     model = _model(arguments)
     settings = {name: getattr(arguments, name) for name in ("seed", "chains", "draws", "warmup", "cores")}
     result = model.fit(arguments.method, progress=not arguments.quiet, **settings)

@@ -3,22 +3,22 @@
 import datetime
 import json
 import math
-import os
 import re
 import sys
-from collections.abc import Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-from gcstan.errors import DataError
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-# What a spreadsheet would run on opening the file. Labels such as -1 and + are harmless.
-_SPREADSHEET_FORMULA = re.compile(r"\s*([=@].|[-+].*[(|!])", re.DOTALL)
-_SHAPEFILE_PARTS = (".dbf", ".shx", ".prj", ".cpg")
+# Where a spreadsheet would find a formula. Many split a line at semicolons or tabs, whatever the file uses.
+# A negative number is not run, nor is a sign alone.
+_SPREADSHEET_FORMULA = re.compile(
+    r"""(?: \A | (?<=[;\t\r\n]) )
+        (?! -(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)? \Z )
+        (?= [\s"]* [-+=@－＋＝＠] . )""",
+    re.DOTALL | re.VERBOSE,
+)
 
 
 def note(text: object) -> None:
@@ -44,18 +44,6 @@ def print_table(table: "pd.DataFrame | pd.Series", form: str) -> None:
     sys.stdout.flush()
 
 
-def check_output(path: str, inputs: Iterable[str | os.PathLike[str] | None]) -> None:
-    """Refuse, before any work is done, a path that cannot be written or that the command also reads."""
-    from gcstan.results.storage import check_destination
-
-    target = Path(path).expanduser()
-    for source in (Path(name).expanduser() for name in inputs if name is not None):
-        parts = map(source.with_suffix, _SHAPEFILE_PARTS) if source.suffix.lower() == ".shp" else ()
-        if target.exists() and any(part.exists() and target.samefile(part) for part in (source, *parts)):
-            raise DataError(f"{path} is an input of this command. Write the result to another file.")
-    check_destination(path)
-
-
 def _printable(text: object) -> str:
     """Names from a file must not steer the terminal."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
@@ -69,13 +57,13 @@ def _rounded(number: float) -> str:
 
 def _inert(frame: "pd.DataFrame") -> "pd.DataFrame":
     def as_text(value: Any) -> Any:
-        return f"'{value}" if isinstance(value, str) and _SPREADSHEET_FORMULA.match(value) else value
+        return _SPREADSHEET_FORMULA.sub("'", value) if isinstance(value, str) else value
 
-    words = {name: column.map(as_text) for name, column in frame.items() if column.dtype.kind == "O"}
     safe = frame.copy()
-    for name, column in words.items():
-        safe[name] = column
-    if frame.index.dtype.kind == "O":
+    for place, (_, column) in enumerate(frame.items()):
+        if column.dtype.kind in "OU":
+            safe.isetitem(place, column.astype(object).map(as_text))
+    if frame.index.dtype.kind in "OU":
         safe = safe.rename(index=as_text)
     return safe.rename(columns=as_text).rename_axis([as_text(name) for name in frame.index.names])
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gcstan.cli import options
 from gcstan.cli.output import note, print_table
+from gcstan.output import refuse_inputs
 
 
 def add_commands(commands: options.Commands) -> None:
@@ -28,6 +29,7 @@ def study(arguments: Namespace) -> int:
 
     described = read_study(arguments.study)
     results = arguments.results or Path(arguments.study).with_suffix(".jsonl")
+    refuse_inputs(results, [arguments.study])
     if not arguments.quiet:
         note(f"Results are kept in {results}. If the study stops, the same command resumes it.")
     table = described.run(

@@ -13,12 +13,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gcstan.errors import DataError
-from gcstan.results.storage import write_atomically
+from gcstan.output import FIGURES, Readers, write
 
 BLUE, RED, INK, GREY, PALE = "#2166ac", "#b2182b", "#222222", "#8c8c8c", "#d9d9d9"
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 SERIES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000")
-FORMATS = ("png", "pdf", "svg")
 
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -96,12 +95,13 @@ def rendered(figure: Figure, form: str, *, dpi: int, **options: Any) -> bytes:
 
 def format_of(path: str | os.PathLike[str]) -> str:
     form = Path(path).suffix.lower().removeprefix(".")
-    if form not in FORMATS:
+    if form not in FIGURES:
         raise DataError(f"Cannot save a figure as {path}. End its name in .png, .pdf or .svg.")
     return form
 
 
-def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
+def save_figure(figure: Figure, path: str | os.PathLike[str], readers: Readers) -> None:
     """Write it atomically, at print resolution, and with fonts of the kind that journals accept."""
+    form = format_of(path)
     with matplotlib.rc_context({"pdf.fonttype": 42}):
-        write_atomically(path, rendered(figure, format_of(path), dpi=300))
+        write(path, rendered(figure, form, dpi=300), FIGURES[form], readers)

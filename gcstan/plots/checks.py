@@ -15,11 +15,11 @@ from gcstan.families.likelihood import Likelihood
 from gcstan.plots import chains
 from gcstan.plots.canvas import BLUE, GREY, INK, PALE, RED, Panel, assemble
 from gcstan.plots.intervals import MOST_VECTORS
+from gcstan.results.criteria import MOST_REPEATED, observations, sampled_rows
 from gcstan.results.fit import Fit
 from gcstan.results.rows import Rows
 from gcstan.results.tables import describe, pooled
 
-_MOST_OBSERVATIONS = 100_000
 _MOST_POINTS = 2000
 # Replicated counts behind a rootogram, and the fewest and most replicates of each observation.
 _REPLICATED, _FEWEST_DRAWS, _MOST_DRAWS = 4_000_000, 80, 1000
@@ -80,7 +80,7 @@ def frequencies(fit: Fit) -> Frequencies:
 def rootogram_panel(fit: Fit) -> Panel:
     edges, observed, censored, replicated = frequencies(fit)
     likelihood = fit.specification.likelihood
-    sampled = np.ceil(likelihood.weights[likelihood.observed]).sum() > _MOST_OBSERVATIONS
+    sampled = observations(likelihood).sum() > MOST_REPEATED
     step = edges[-1] - edges[-2]
     # Each bar is drawn equally wide, also that of the zeros beside wider classes.
     centres = edges[-1] + (step - 1) / 2 - step * np.arange(len(edges))[::-1]
@@ -101,7 +101,7 @@ def rootogram_panel(fit: Fit) -> Panel:
         axes.set_xlabel("Count" + (f" ({'; '.join(notes)})" if notes else ""))
         axes.set_xlim(centres[0] - 0.7 * step, centres[-1] + 0.7 * step)
         axes.set_ylabel("Frequency, square-root scale")
-        axes.set_title("Rootogram" + f" of {_MOST_OBSERVATIONS:,} sampled observations" * bool(sampled))
+        axes.set_title("Rootogram" + f" of {MOST_REPEATED:,} sampled observations" * bool(sampled))
         axes.legend(loc="best")
 
     return Panel(draw, 3.5)
@@ -151,12 +151,13 @@ def predicted_panel(fit: Fit) -> Panel:
 def pit_panels(pit: pd.Series) -> list[Panel]:
     bars = int(np.clip(len(pit) // 25, 5, 20))
     low, high = np.ceil(bdtrik([0.025, 0.975], len(pit), 1 / bars)) * bars / len(pit)
+    sample = f", {len(pit):,} sampled observations" * (len(pit) < pit.attrs["observations"])
 
     def draw(axes: Axes) -> None:
         axes.hist(pit.clip(0, 1), bars, range=(0, 1), density=True, color=PALE, edgecolor="white")
         axes.axhspan(low, high, color=BLUE, alpha=0.15, linewidth=0, label="95% range of a bar, if uniform")
         axes.axhline(1, color=BLUE, linewidth=1)
-        axes.set(title="Leave-one-out PIT", xlabel="PIT", ylabel="Density", xlim=(0, 1))
+        axes.set(title=f"Leave-one-out PIT{sample}", xlabel="PIT", ylabel="Density", xlim=(0, 1))
         axes.set_ylim(0, 1.15 * axes.get_ylim()[1])
         axes.legend(loc="upper center")
 
@@ -173,10 +174,8 @@ def _thinned(fit: Fit, most: int) -> Rows:
 
 def _observations(likelihood: Likelihood, rng: np.random.Generator) -> tuple[Ints, Floats]:
     """Each observation's row and weight, which is 1 unless the row's is a fraction. Many are sampled."""
-    copies = np.where(likelihood.observed, np.ceil(likelihood.weights), 0).astype(np.int64)
-    total = int(copies.sum())
-    chosen = np.sort(rng.choice(total, min(total, _MOST_OBSERVATIONS), replace=False))
-    positions = np.searchsorted(np.cumsum(copies), chosen, "right")
+    copies = observations(likelihood)
+    positions = sampled_rows(copies, MOST_REPEATED, rng)
     return positions, likelihood.weights[positions] / copies[positions]
 
 

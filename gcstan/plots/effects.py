@@ -1,6 +1,6 @@
 """Each term's effect, the linear coefficients and the regions' risks."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -72,21 +72,23 @@ def plot_exceedance(
     return assemble([exceedance_panel(risks, outlines, kind, threshold)])
 
 
-def risk_panel(risks: pd.DataFrame, outlines: Outlines | None, kind: str) -> Panel:
+def risk_panel(risks: pd.DataFrame, outlines: Outlines | None, kind: str, *, named: bool = True) -> Panel:
     title = "Relative risk" if kind == "total" else "Residual relative risk"
     scale = maps.ratio_scale(risks["mean"].to_numpy(), "Posterior mean")
     if risks.index.nlevels == 2:
-        return maps.time_panel(risks["mean"], outlines, scale, title)
+        return maps.time_panel(risks["mean"], outlines, scale, title, named=named)
     if outlines is not None:
         return maps.map_panel(risks["mean"], outlines, scale, title)
-    return ranked_panel(risks, title, title, reference=1)
+    return ranked_panel(risks, title, title, reference=1, named=named)
 
 
-def exceedance_panel(risks: pd.DataFrame, outlines: Outlines | None, kind: str, threshold: float) -> Panel:
+def exceedance_panel(
+    risks: pd.DataFrame, outlines: Outlines | None, kind: str, threshold: float, *, named: bool = True
+) -> Panel:
     title = f"P({'' if kind == 'total' else 'residual '}relative risk > {threshold:g})"
     scale, chances = maps.probability_scale("Posterior probability"), risks["p_exceed"]
     if risks.index.nlevels == 2:
-        return maps.time_panel(chances, outlines, scale, title)
+        return maps.time_panel(chances, outlines, scale, title, named=named)
     if outlines is not None:
         return maps.map_panel(chances, outlines, scale, title)
 
@@ -102,11 +104,17 @@ def exceedance_panel(risks: pd.DataFrame, outlines: Outlines | None, kind: str, 
     return Panel(draw)
 
 
-def term_panels(fit: Fit, terms: tuple[Term, ...], outlines: Mapping[str, Outlines]) -> list[Panel]:
+def term_panels(
+    fit: Fit,
+    terms: tuple[Term, ...],
+    outlines: Mapping[str, Outlines],
+    names_levels: Callable[[Term], bool] = lambda _: True,
+) -> list[Panel]:
     spec, panels = fit.specification, []
     tables = {term.label: fit.effect(term.label) for term in terms}
     for term in terms:
         table, title, label = tables[term.label], literal(term.label), _effect_label(spec, term)
+        shapes, named = outlines.get(term.label), names_levels(term)
         # The levels of one by= share a scale, so that they can be compared.
         alike = pd.concat([tables[other.label] for other in terms if _family(other) == _family(term)])
         scale = maps.effect_scale(alike["mean"].to_numpy(), label)
@@ -118,15 +126,15 @@ def term_panels(fit: Fit, terms: tuple[Term, ...], outlines: Mapping[str, Outlin
             panels.append(Panel(partial(_surface, table["mean"], places, scale, title), 3.5))
             panels.append(Panel(partial(_surface, table["sd"], places, None, f"{title}: uncertainty"), 3.5))
         elif term.layout == "map over time":
-            panels.append(maps.time_panel(table["mean"], outlines.get(term.label), scale, title))
+            panels.append(maps.time_panel(table["mean"], shapes, scale, title, named=named))
         elif table.index.nlevels == 2:
             for name in table.index.unique(level=1):
-                part, named = table.xs(name, level=1), f"{title}: {literal(name)}"
+                part, heading = table.xs(name, level=1), f"{title}: {literal(name)}"
                 slope = label if name == "Intercept" else f"Slope of {literal(name)}"
                 scale = maps.effect_scale(part["mean"].to_numpy(), slope)
-                panels.append(_levels(part, outlines.get(term.label), scale, named))
+                panels.append(_levels(part, shapes, scale, heading, named=named))
         else:
-            panels.append(_levels(table, outlines.get(term.label), scale, title))
+            panels.append(_levels(table, shapes, scale, title, named=named))
     return panels
 
 
@@ -158,7 +166,9 @@ def _outlines(fit: Fit, label: str | None, shapes: Any) -> Outlines | None:
 
 def _family(term: Term) -> str:
     by = term.by if isinstance(term, BasisTerm) else None
-    return term.label if by is None or by.level is None else term.label.removesuffix(f"[{by.level}]")
+    if by is None or by.level is None:
+        return term.label
+    return "".join(term.label.rpartition(f":{by.expression.name}[")[:2])
 
 
 def _link(spec: Specification, predictor: Predictor) -> str:
@@ -223,7 +233,9 @@ def _surface(
     bar.ax.tick_params(labelsize=8, width=0.6, length=2)
 
 
-def _levels(table: pd.DataFrame, outlines: Outlines | None, scale: maps.Scale, title: str) -> Panel:
+def _levels(
+    table: pd.DataFrame, outlines: Outlines | None, scale: maps.Scale, title: str, *, named: bool
+) -> Panel:
     if outlines is None:
-        return ranked_panel(table, title, scale.label)
+        return ranked_panel(table, title, scale.label, named=named)
     return maps.map_panel(table["mean"], outlines, scale, title)

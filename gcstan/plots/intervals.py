@@ -38,11 +38,13 @@ def clear_of(table: pd.DataFrame, reference: float = 0) -> Mask:
     return np.asarray((table["q2.5"] > reference) | (table["q97.5"] < reference))
 
 
-def ranked_panel(table: pd.DataFrame, title: str, label: str, *, reference: float = 0) -> Panel:
+def ranked_panel(
+    table: pd.DataFrame, title: str, label: str, *, reference: float = 0, named: bool = True
+) -> Panel:
     """Levels or regions in the order of their means. If there are many, only the extremes are named."""
     ranked = table.dropna(subset="mean").sort_values("mean", kind="stable")
-    if len(ranked) > MOST_NAMED:
-        return Panel(partial(_caterpillar, ranked, title, label, reference))
+    if len(ranked) > MOST_NAMED or not named:
+        return Panel(partial(_caterpillar, ranked, title, label, reference, named))
 
     def draw(axes: Axes) -> None:
         named_intervals(axes, ranked[::-1], clear_of(ranked[::-1], reference), reference)
@@ -51,7 +53,9 @@ def ranked_panel(table: pd.DataFrame, title: str, label: str, *, reference: floa
     return Panel(draw, list_height(len(ranked)))
 
 
-def _caterpillar(ranked: pd.DataFrame, title: str, label: str, reference: float, axes: Axes) -> None:
+def _caterpillar(
+    ranked: pd.DataFrame, title: str, label: str, reference: float, named: bool, axes: Axes
+) -> None:
     ranks, many = np.arange(1, len(ranked) + 1), len(ranked) > MOST_VECTORS
     colours = _colours(ranked, clear_of(ranked, reference), reference)
     width = float(np.clip(130 / len(ranked), 0.3, 1.3))
@@ -61,13 +65,16 @@ def _caterpillar(ranked: pd.DataFrame, title: str, label: str, reference: float,
     axes.scatter(ranks, ranked["mean"], s=2 + 5 * width, c=colours, linewidths=0, zorder=3, rasterized=many)
     axes.axhline(reference, color=GREY, linewidth=0.6, linestyle="--")
     axes.set(title=title, ylabel=label, xlabel=f"Rank of {literal(ranked.index.name)}")
+    axes.margins(x=0.02, y=0.1)
+    axes.locator_params(axis="x", integer=True)
+    if not named:
+        return
     for heading, names, place, side in (
         ("Highest", ranked.index[: -_EXTREMES - 1 : -1], (0.02, 0.98), {"ha": "left", "va": "top"}),
         ("Lowest", ranked.index[:_EXTREMES], (0.98, 0.02), {"ha": "right", "va": "bottom"}),
     ):
         text = f"{heading}: {literal(', '.join(map(str, names)))}"
         axes.annotate(text, place, xycoords="axes fraction", fontsize=8, in_layout=False, **side)  # type: ignore[arg-type]
-    axes.margins(x=0.02, y=0.1)
 
 
 def slopes_panel(table: pd.DataFrame, marked: Mask, title: str, label: str, *, key: str = "") -> Panel:

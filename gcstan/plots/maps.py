@@ -147,11 +147,13 @@ def map_panel(values: pd.Series, outlines: Outlines, scale: Scale, title: str) -
     return Panel(draw, float(np.clip(0.4 + 3.5 * height / width, 2.4, 4.6)))
 
 
-def time_panel(values: pd.Series, outlines: Outlines | None, scale: Scale, title: str) -> Panel:
+def time_panel(
+    values: pd.Series, outlines: Outlines | None, scale: Scale, title: str, *, named: bool
+) -> Panel:
     """Values by region and time: small maps of evenly spaced times, or without polygons a grid of cells."""
     table = values.unstack()
     if outlines is None:
-        return Panel(partial(_cells, table, scale, title), 4.6 if len(table) > 20 else 3.1, wide=True)
+        return Panel(partial(_cells, table, scale, title, named), 4.6 if len(table) > 20 else 3.1, wide=True)
     shown = np.unique(np.linspace(0, table.shape[1] - 1, _MOST_TIMES).round().astype(int))
     if len(shown) < table.shape[1]:
         title += f", {len(shown)} of {table.shape[1]} times"
@@ -219,15 +221,15 @@ def _frame(axes: Axes, title: str) -> None:
     axes.set_axis_off()
 
 
-def _cells(table: pd.DataFrame, scale: Scale, title: str, axes: Axes) -> None:
+def _cells(table: pd.DataFrame, scale: Scale, title: str, named: bool, axes: Axes) -> None:
     """Regions are ordered by their trend, so that those that rise lie together."""
     filled = table.sub(table.mean(axis=1), axis=0).fillna(0).to_numpy()
     table = table.iloc[np.argsort(filled @ np.linspace(-1, 1, table.shape[1]), kind="stable")]
     rows = np.arange(len(table))
     cells = np.ma.masked_invalid(table.to_numpy(dtype=float))
     axes.pcolormesh(table.columns, rows, cells, cmap=scale.colours, norm=scale.norm, rasterized=True)
-    named = rows if len(rows) <= MOST_NAMED * 3 // 4 else np.array([], int)
-    axes.set_yticks(named, [literal(name) for name in table.index[named]])
+    ticks = rows if named and len(rows) <= MOST_NAMED * 3 // 4 else np.array([], int)
+    axes.set_yticks(ticks, [literal(name) for name in table.index[ticks]])
     if pd.api.types.is_integer_dtype(table.columns):
         axes.locator_params(axis="x", integer=True)
     ylabel = f"{literal(table.index.name)}, from falling to rising"

@@ -13,14 +13,15 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from gcstan import __version__
+from gcstan import __version__, output
 from gcstan.engines.nuts.program import Program
 from gcstan.errors import GcstanWarning
 from gcstan.formula.build import describe
 from gcstan.inputs.graph import Outlines
 from gcstan.plots import chains, checks, effects, maps, priors
+from gcstan.plots.anonymity import Anonymity
 from gcstan.plots.canvas import assemble, rendered
-from gcstan.results import display, storage
+from gcstan.results import criteria, display
 from gcstan.results.fit import Fit
 from gcstan.stancode import source_folder
 
@@ -49,19 +50,23 @@ class Image(NamedTuple):
 type Part = Table | Image
 
 
-def write_report(fit: Fit, path: str | os.PathLike[str], shapes: Any = None) -> None:
-    storage.check_destination(path)
-    outlines = maps.outlines_by_term(fit.specification, shapes)
+def write_report(
+    fit: Fit, path: str | os.PathLike[str], shapes: Any, readers: output.Readers, *, labels: bool
+) -> None:
+    output.check_destination(path, output.REPORT)
+    anonymity = Anonymity(fit.specification, labels)
+    shown = Fit(anonymity.model(), fit.draws)
+    outlines = maps.outlines_by_term(shown.specification, shapes)
     with warnings.catch_warnings(record=True) as caught, matplotlib.rc_context(_SVG | _FONTS):
         warnings.simplefilter("always", GcstanWarning)
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         sections = {
-            "Estimates": list(_estimates(fit)),
-            "Effects": list(_effects(fit, outlines)),
-            "Risk": list(_risks(fit, outlines)),
-            "Checks": list(_checks(fit)),
-            "Priors": list(_priors(fit)),
-            "Convergence": list(_convergence(fit)),
+            "Estimates": list(_estimates(shown)),
+            "Effects": list(_effects(shown, outlines, anonymity)),
+            "Risk": list(_risks(shown, outlines, anonymity)),
+            "Checks": list(_checks(fit, labels)),
+            "Priors": list(_priors(shown)),
+            "Convergence": list(_convergence(shown)),
         }
     distinct = {str(warning.message): warning for warning in caught}
     for warning in distinct.values():
@@ -77,17 +82,17 @@ def write_report(fit: Fit, path: str | os.PathLike[str], shapes: Any = None) -> 
     page = environment.get_template("report.html.jinja").render(
         formulas=formulas,
         facts=facts,
-        trustworthy=fit.trustworthy,
-        verdicts=fit.verdicts,
+        trustworthy=shown.trustworthy,
+        verdicts=shown.verdicts,
         cautions=[text for text, warning in distinct.items() if warning.category is GcstanWarning],
-        model=describe(fit.specification),
+        model=anonymity.text(describe(shown.specification)),
         sections={title: parts for title, parts in sections.items() if parts},
         stan_code=fit.stan_code or _equivalent_program(fit),
         stan_ran=fit.stan_code is not None,
         method=fit.draws.method,
         versions=_versions(fit),
     )
-    storage.write_atomically(path, page.encode())
+    output.write(path, page.encode(), output.REPORT, readers)
 
 
 def _estimates(fit: Fit) -> Iterator[Part]:
@@ -101,21 +106,24 @@ def _estimates(fit: Fit) -> Iterator[Part]:
         yield _table(caption, fit.rate_ratios())
 
 
-def _effects(fit: Fit, outlines: dict[str, Outlines]) -> Iterator[Part]:
-    panels = effects.term_panels(fit, fit.specification.terms, outlines)
+def _effects(fit: Fit, outlines: dict[str, Outlines], anonymity: Anonymity) -> Iterator[Part]:
+    panels = effects.term_panels(fit, fit.specification.terms, outlines, anonymity.names_levels)
     if panels := panels + effects.coefficient_panels(fit, intercepts=False):
         caption = "Posterior means, with 95% bands and intervals. A coloured interval excludes zero."
         yield _image(caption, assemble(panels))
 
 
-def _risks(fit: Fit, outlines: dict[str, Outlines]) -> Iterator[Part]:
+def _risks(fit: Fit, outlines: dict[str, Outlines], anonymity: Anonymity) -> Iterator[Part]:
     terms = [term for term in fit.specification.predictors[0].terms if getattr(term, "by", None) is None]
     for term in [t for t in terms if t.layout == "map"] or [t for t in terms if t.layout == "map over time"]:
-        shapes = outlines.get(term.label)
+        shapes, named = outlines.get(term.label), anonymity.names_levels(term)
         # Rows may lie between the times of a space-time term, which then has no total risks.
         kind = "total" if term.layout == "map" else "residual"
         risks = fit.relative_risk(term.label, kind=kind)
-        panels = [effects.risk_panel(risks, shapes, kind), effects.exceedance_panel(risks, shapes, kind, 1)]
+        panels = [
+            effects.risk_panel(risks, shapes, kind, named=named),
+            effects.exceedance_panel(risks, shapes, kind, 1, named=named),
+        ]
         meaning = (
             "each region's expected count per unit of exposure, over that of all the rows together"
             if kind == "total"
@@ -123,15 +131,18 @@ def _risks(fit: Fit, outlines: dict[str, Outlines]) -> Iterator[Part]:
         )
         yield _image(f"{term.label}: {meaning}.", assemble(panels))
         highest = risks.nlargest(_EXTREME_REGIONS, "mean")
+        if not named:
+            highest = highest.set_axis(pd.RangeIndex(1, len(highest) + 1, name="rank"))
         yield _table("The highest risks; p_exceed is the probability that a risk is above 1.", highest)
 
 
-def _checks(fit: Fit) -> Iterator[Part]:
-    # The PIT comes first, because its pass over the draws also gives the criteria.
-    pit = fit.pit()
-    criteria = fit.criteria()
+def _checks(fit: Fit, labels: bool) -> Iterator[Part]:
+    spec, pointwise = fit.specification, fit.leave_one_out(pit=True)
+    criteria.warn_if_unreliable(spec, pointwise, labels=labels)
+    pit = criteria.randomised_pit(spec, pointwise, fit.draws.seed)
+    scores = criteria.criteria(spec, fit.draws, pointwise)
     caption = "Criteria for comparing models. Lower DIC, WAIC and log score are better."
-    yield Table(caption, ["", *criteria.index], [["", *(f"{value:,.1f}" for value in criteria)]])
+    yield Table(caption, ["", *scores.index], [["", *(f"{value:,.1f}" for value in scores)]])
     figure = assemble([checks.rootogram_panel(fit), checks.predicted_panel(fit)])
     yield _image("The counts beside data simulated from the fit. These checks use the fitted rows.", figure)
     caption = "PIT values are uniform if the model is right. A hump means that its predictions are too wide"

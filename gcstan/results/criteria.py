@@ -5,11 +5,15 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from gcstan.arrays import Floats, Mask
+from gcstan.arrays import Floats, Ints, Mask
 from gcstan.engines.draws import Draws, Pointwise
 from gcstan.errors import GcstanWarning, some
+from gcstan.families.likelihood import Likelihood
 from gcstan.results.tables import pooled
 from gcstan.specification import Specification
+
+# Weighted rows are repeated, once for each observation, only up to this many in all.
+MOST_REPEATED = 100_000
 
 
 def contributions(spec: Specification, draws: Draws, pointwise: Pointwise) -> pd.DataFrame:
@@ -55,24 +59,40 @@ def unreliable_rows(spec: Specification, pointwise: Pointwise) -> Mask:
     return np.asarray(spec.likelihood.observed & (pointwise.unreliable > 0))
 
 
-def warn_if_unreliable(spec: Specification, pointwise: Pointwise) -> None:
-    labels = spec.data.index[unreliable_rows(spec, pointwise)]
-    if len(labels):
+def warn_if_unreliable(spec: Specification, pointwise: Pointwise, *, labels: bool = True) -> None:
+    rows = spec.data.index[unreliable_rows(spec, pointwise)]
+    if len(rows):
+        which = f" ({some(rows)})" if labels else ""
         message = (
-            f"The leave-one-out figures are unreliable for {len(labels)} of the rows ({some(labels)}). "
+            f"The leave-one-out figures are unreliable for {len(rows)} of the rows{which}. "
             "Use refit=True to refit without each of them, or cross-validate."
         )
         warnings.warn(message, GcstanWarning, stacklevel=4)
 
 
+def observations(likelihood: Likelihood) -> Ints:
+    """How many observations each row stands for. A fraction of one counts as one."""
+    return np.where(likelihood.observed, np.ceil(likelihood.weights), 0).astype(np.int64)
+
+
+def sampled_rows(copies: Ints, most: int, rng: np.random.Generator) -> Ints:
+    """The row of each observation, in order; of a random ``most`` of them if there are more."""
+    total = int(copies.sum())
+    chosen = np.sort(rng.choice(total, most, replace=False)) if total > most else np.arange(total)
+    return np.searchsorted(np.cumsum(copies), chosen, "right")
+
+
 def randomised_pit(spec: Specification, pointwise: Pointwise, seed: int) -> pd.Series:
-    """One value for each observation, so a row with weight n appears n times."""
-    copies = np.where(spec.likelihood.observed, np.ceil(spec.likelihood.weights), 0).astype(int)
-    rows = np.repeat(np.arange(len(copies)), copies)
-    low, high = pointwise.pit_low[rows], pointwise.pit_high[rows]
+    """One value for each observation, so a row with weight n appears n times, or for a sample of them."""
     # A stream of its own: data simulated with the same seed must not be correlated with it.
-    uniform = np.random.default_rng([seed, *b"pit"]).uniform(size=len(rows))
-    return pd.Series(low + uniform * (high - low), index=spec.data.index[rows], name="pit")
+    rng, copies = np.random.default_rng([seed, *b"pit"]), observations(spec.likelihood)
+    rows = sampled_rows(copies, max(MOST_REPEATED, len(copies)), rng)
+    pit = (
+        pointwise.pit_low[rows] + rng.uniform(size=len(rows)) * (pointwise.pit_high - pointwise.pit_low)[rows]
+    )
+    values = pd.Series(pit, index=spec.data.index[rows], name="pit")
+    values.attrs["observations"] = int(copies.sum())
+    return values
 
 
 def _plug_in_log_likelihood(spec: Specification, draws: Draws) -> Floats:

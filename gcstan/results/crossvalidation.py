@@ -1,6 +1,7 @@
 """Cross-validation by refitting. The terms, graph and priors stay as they are; only responses are hidden."""
 
 import warnings
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,14 +11,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from gcstan import engines
+from gcstan import engines, limits
 from gcstan.arrays import Floats, Ints
 from gcstan.engines.draws import Pointwise, Settings
 from gcstan.engines.latent.rows import merge_rows
 from gcstan.errors import DataError, FitError, GcstanWarning, ModelError, some
 from gcstan.families.base import Parameters
 from gcstan.families.likelihood import Likelihood
-from gcstan.results.criteria import standard_error, unreliable_rows
+from gcstan.results.criteria import MOST_REPEATED, standard_error, unreliable_rows
 from gcstan.results.integrated import Integrator
 from gcstan.results.pareto import log_mean_exp
 from gcstan.results.prediction import simulated_counts
@@ -164,12 +165,16 @@ def _check_count(folds: int, units: int, name: str) -> None:
         raise ModelError(
             f"folds must be a whole number from 2 to the number of {name}, {units}; got {folds}."
         )
+    limits.require(
+        int(folds), limits.FOLDS, "folds", "To leave out one observation at a time, use criteria()."
+    )
 
 
 def _grouped(groups: pd.Series, weights: Floats, folds: int | None, rng: np.random.Generator) -> list[Fold]:
     codes = np.full(len(weights), -1)
     codes[weights > 0], levels = pd.factorize(groups[weights > 0], sort=True)
     if folds is None:
+        limits.require(len(levels), limits.FOLDS, "folds, at one for each group", "Give folds as well as by.")
         return [_fold(level, weights * (codes == i)) for i, level in enumerate(levels)]
     _check_count(folds, len(levels), "groups")
     assigned = rng.permutation(len(levels))[codes] % folds
@@ -178,18 +183,31 @@ def _grouped(groups: pd.Series, weights: Floats, folds: int | None, rng: np.rand
 
 def _random(weights: Floats, folds: int, rng: np.random.Generator) -> list[Fold]:
     """A weighted row's observations go to folds one by one, as repeated rows would."""
-    copies = np.ceil(weights).astype(int)
-    rows = np.repeat(np.arange(len(weights)), copies)
-    _check_count(folds, len(rows), "observations")
-    assigned = rng.permutation(len(rows)) % folds
-    held = (np.bincount(rows[assigned == i], minlength=len(weights)) for i in range(folds))
+    copies = np.ceil(weights).astype(np.int64)
+    _check_count(folds, int(copies.sum()), "observations")
+    held = _dealt(copies, folds, rng)
     return [_fold(i + 1, weights * (count / np.maximum(copies, 1))) for i, count in enumerate(held)]
+
+
+def _dealt(copies: Ints, folds: int, rng: np.random.Generator) -> Iterator[Ints]:
+    """How many of each row's observations each fold gets."""
+    if copies.sum() <= max(MOST_REPEATED, len(copies), 100 * folds):
+        rows = np.repeat(np.arange(len(copies)), copies)
+        assigned = rng.permutation(len(rows)) % folds
+        yield from (np.bincount(rows[assigned == i], minlength=len(copies)) for i in range(folds))
+        return
+    # Too many to shuffle. Each picks its fold independently, which leaves so large folds nearly equal.
+    for remaining in range(folds, 0, -1):
+        held = rng.binomial(copies, 1 / remaining)
+        copies = copies - held
+        yield held
 
 
 def _refit_all(spec: Specification, folds: list[Fold], refits: Refits) -> pd.DataFrame:
     """Every fold's held-out rows, indexed and sorted by position."""
     from gcstan.studies.execute import Failure, run_tasks
 
+    engines.check(spec, refits.method, refits.settings)
     workers, cluster = refits.workers, refits.cluster
     if workers is None and cluster is None and refits.method == "laplace" and len(spec.data) < _QUICK_ROWS:
         workers = 1

@@ -10,18 +10,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from gcstan import limits
 from gcstan.arrays import Floats
 from gcstan.engines.draws import Draws, Pointwise, Settings
 from gcstan.errors import ModelError, whole_number
 from gcstan.formula import build
+from gcstan.output import ANYONE, Readers
 from gcstan.results import criteria, crossvalidation, display, effects, prediction, storage, verdicts
-from gcstan.results.inference_data import can_repeat_rows, inference_data
+from gcstan.results.inference_data import inference_data
 from gcstan.results.marginal import marginal_effects
 from gcstan.results.pointwise import from_draws
 from gcstan.results.rows import Rows
 from gcstan.results.selection import selection
 from gcstan.results.summary import parameter_draws, summary
 from gcstan.results.tables import pooled
+from gcstan.scratch import remove_abandoned
 from gcstan.specification import Specification
 
 if TYPE_CHECKING:
@@ -37,6 +40,8 @@ class Fit:
 
     specification: Specification
     draws: Draws
+    # Of the file that the data came from. What is written about them gets no further readers.
+    _readers: Readers = ANYONE
     # Leave-one-out figures by whether they include the PIT, and whether flagged rows were refitted.
     _pointwise: dict[tuple[bool, bool], Pointwise] = field(default_factory=dict, init=False)
 
@@ -73,11 +78,15 @@ class Fit:
     @cached_property
     def idata(self) -> "xr.DataTree":
         """ArviZ's DataTree. Its log_likelihood and posterior_predictive are computed when first read."""
-        by_row = can_repeat_rows(self.specification)
-        return self.to_idata(log_likelihood=by_row, posterior_predictive=by_row)
+        return self.to_idata()
 
-    def to_idata(self, *, log_likelihood: bool = True, posterior_predictive: bool = True) -> "xr.DataTree":
-        """A fresh ``idata``, with or without the two groups that hold draws × rows values."""
+    def to_idata(
+        self, *, log_likelihood: bool | None = None, posterior_predictive: bool | None = None
+    ) -> "xr.DataTree":
+        """A fresh ``idata``, with or without the two groups that hold draws × observations values.
+
+        By default it has them, unless weights make them huge.
+        """
         return inference_data(
             self._rows, log_likelihood=log_likelihood, posterior_predictive=posterior_predictive
         )
@@ -126,6 +135,8 @@ class Fit:
     def predict_draws(self, new: Table | None = None, kind: str = "mean") -> pd.DataFrame:
         """The draws behind ``predict``: one row a draw, one column for each row of the table."""
         rows = self._rows_of(new)
+        remedy = "Ask for some of the rows at a time, or use predict()."
+        limits.require_draws(len(rows.coefficients), len(rows.data), "rows", remedy)
         values: Floats = prediction.all_draws(rows, kind, np.arange(len(rows.data)))
         return pd.DataFrame(values, columns=rows.data.index, copy=False)
 
@@ -205,15 +216,18 @@ class Fit:
 
         return plot(self, what, options)
 
-    def report(self, path: str | os.PathLike[str], shapes: Any = None) -> None:
-        """Write one self-contained HTML page, atomically. ``shapes`` gives polygons to a graph with none."""
+    def report(self, path: str | os.PathLike[str], shapes: Any = None, *, labels: bool = False) -> None:
+        """Write one self-contained HTML page, atomically. ``shapes`` gives polygons to a graph with none.
+
+        The page names no group and no row, since they may be people, unless ``labels`` is true.
+        """
         from gcstan.plots.report import write_report
 
-        write_report(self, path, shapes)
+        write_report(self, path, shapes, self._readers, labels=labels)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one netCDF file, atomically. It includes the columns of the data that the model reads."""
-        storage.save(self.specification, self.draws, path)
+        storage.save(self.specification, self.draws, path, self._readers)
 
     def __repr__(self) -> str:
         return display.as_text(self.specification, self.draws, self._summary, self.verdicts)
@@ -252,4 +266,5 @@ class Fit:
 
 def load(path: str | os.PathLike[str]) -> Fit:
     """Read a fit that ``Fit.save`` wrote. It needs no CmdStan, and runs no code from the file."""
-    return Fit(*storage.load(path))
+    remove_abandoned()
+    return Fit(*storage.load(path), Readers.of(path))

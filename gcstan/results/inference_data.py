@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from gcstan import __version__
+from gcstan import __version__, limits
 from gcstan.arrays import Floats, Ints
 from gcstan.engines.draws import Draws
-from gcstan.errors import ModelError
+from gcstan.results.criteria import observations
 from gcstan.results.effects import effect_draws
 from gcstan.results.prediction import all_draws
 from gcstan.results.rows import Rows
@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     import xarray as xr
 
 SAMPLE_DIMENSIONS = ("chain", "draw")
-_MOST_OBSERVATIONS = 1_000_000
+# Unless asked, weighted rows are repeated only up to this many draws × observations.
+_MOST_REPEATED_VALUES = 50_000_000
+_INSTEAD = "ArviZ needs them all at once; criteria(), pit() and plot() of the fit do not."
 
 
 def groups(
@@ -70,7 +72,9 @@ def groups(
     return made, names
 
 
-def inference_data(rows: Rows, *, log_likelihood: bool, posterior_predictive: bool) -> "xr.DataTree":
+def inference_data(
+    rows: Rows, *, log_likelihood: bool | None, posterior_predictive: bool | None
+) -> "xr.DataTree":
     """The two groups of draws × rows are computed when they are first read."""
     import xarray as xr
 
@@ -78,15 +82,16 @@ def inference_data(rows: Rows, *, log_likelihood: bool, posterior_predictive: bo
 
     spec = rows.specification
     made, _ = groups(spec, rows.draws, spec.terms)
+    copies, draws = observations(spec.likelihood), len(rows.coefficients)
+    total = int(copies.sum())
+    is_modest = total <= max(len(copies), _MOST_REPEATED_VALUES // draws)
+    log_likelihood = is_modest if log_likelihood is None else log_likelihood
+    posterior_predictive = is_modest if posterior_predictive is None else posterior_predictive
     if log_likelihood or posterior_predictive:
-        if not can_repeat_rows(spec):
-            raise ModelError(
-                f"ArviZ needs a row for each observation, and the weights make over {_MOST_OBSERVATIONS:,}. "
-                "Use criteria(), pit() and plot() of the fit."
-            )
+        if not is_modest:
+            limits.require_draws(draws, total, "observations, as the weights count them", _INSTEAD)
         # ArviZ knows no weights, so a weighted row is repeated.
-        observed = np.flatnonzero(spec.likelihood.observed)
-        positions = np.repeat(observed, np.ceil(spec.likelihood.weights[observed]).astype(int))
+        positions = np.repeat(np.arange(len(copies)), copies)
         shape = (*rows.draws.coefficients.shape[:2], len(positions))
         samples = {name: made["posterior"][name].to_numpy() for name in SAMPLE_DIMENSIONS}
         made["observed_data"] = _observed(spec, positions)
@@ -94,18 +99,18 @@ def inference_data(rows: Rows, *, log_likelihood: bool, posterior_predictive: bo
         values = deferred(partial(_log_likelihood, rows, positions), shape, np.float64)
         made["log_likelihood"] = _by_row(spec, positions, values, samples)
     if posterior_predictive:
-        counts = deferred(partial(all_draws, rows, "count", positions), shape, np.int64)
+        counts = deferred(partial(_counts, rows, positions), shape, np.int64)
         made["posterior_predictive"] = _by_row(spec, positions, counts, samples)
     return xr.DataTree.from_dict(made)
 
 
-def can_repeat_rows(spec: Specification) -> bool:
-    """Whether the weights are small enough to give each observation a row."""
-    total = spec.likelihood.weights @ spec.likelihood.observed
-    return bool(total <= max(_MOST_OBSERVATIONS, len(spec.data)))
+def _counts(rows: Rows, positions: Ints) -> Floats:
+    limits.require_draws(len(rows.coefficients), len(positions), "observations", _INSTEAD)
+    return all_draws(rows, "count", positions)
 
 
 def _log_likelihood(rows: Rows, positions: Ints) -> Floats:
+    limits.require_draws(len(rows.coefficients), len(positions), "observations", _INSTEAD)
     values = np.empty((len(rows.coefficients), len(positions)))
     for where, likelihood, parameters in rows.chunks(positions):
         values[:, where] = likelihood.log_likelihood_many(parameters)

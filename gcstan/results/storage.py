@@ -2,7 +2,6 @@
 
 import json
 import os
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gcstan import __version__
+from gcstan import __version__, output
 from gcstan.arrays import Ints
 from gcstan.engines.draws import Draws
 from gcstan.errors import DataError
@@ -25,42 +24,10 @@ _SMALL_EFFECT = 200
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 
-def check_destination(path: str | os.PathLike[str]) -> None:
-    """Raise DataError unless a fit can be saved there. A file that is there already is left as it is."""
-    target = Path(path).expanduser().resolve()
-    try:
-        if target.exists() and not target.is_file():
-            raise DataError(f"Cannot save to {path}: it is not a regular file.")
-        if target.exists() and not os.access(target, os.W_OK):
-            raise DataError(f"Cannot save to {path}: the file is read-only.")
-        if not target.parent.is_dir():
-            raise DataError(f"Cannot save to {path}: the folder {target.parent} does not exist.")
-        tempfile.TemporaryFile(dir=target.parent).close()
-    except OSError as error:
-        raise DataError(f"Cannot save to {path}: {error.strerror}.") from error
-
-
-def save(spec: Specification, draws: Draws, path: str | os.PathLike[str]) -> None:
-    check_destination(path)
+def save(spec: Specification, draws: Draws, path: str | os.PathLike[str], readers: output.Readers) -> None:
+    output.check_destination(path, output.FIT)
     # Built in memory, because HDF5 does not survive a failed write, as on a full disk.
-    write_atomically(path, _tree(spec, draws).to_netcdf(engine="h5netcdf"))
-
-
-def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
-    """A file that is there already is replaced whole, or left as it is."""
-    target = Path(path).expanduser().resolve()
-    try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".gcstan-") as folder:
-            draft = Path(folder) / "draft"
-            with draft.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            draft.replace(target)
-    except OSError as error:
-        raise DataError(f"Cannot save to {path}: {error.strerror}.") from error
+    output.write(path, _tree(spec, draws).to_netcdf(engine="h5netcdf"), output.FIT, readers)
 
 
 def load(path: str | os.PathLike[str]) -> tuple[Specification, Draws]:

@@ -15,6 +15,7 @@ import cloudpickle
 from threadpoolctl import threadpool_limits
 
 from gcstan.errors import GcstanError, ModelError
+from gcstan.scratch import remove_abandoned
 
 # A task whose process dies this often is taken to be the cause.
 _ATTEMPTS = 3
@@ -65,6 +66,7 @@ def run_tasks[Task, Result](
         raise ModelError(f"workers must be a whole number of at least 1, not {workers!r}.")
     if workers is not None and cluster is not None:
         raise ModelError("Give workers or cluster, not both: a cluster has workers of its own.")
+    remove_abandoned()
     tasks = list(tasks)
     if cluster is not None:
         return _on_cluster(_pack(function), tasks, cluster)
@@ -136,6 +138,8 @@ class _Process:
     def stop(self) -> None:
         if self._pool is not None:
             self._pool.shutdown(kill_workers=True)
+            # A killed worker cannot remove its chains' files.
+            remove_abandoned()
         self._pool = None
 
 

@@ -3,15 +3,26 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypedDict
 
 from filelock import FileLock, Timeout
 
 from gcstan.errors import DataError
+from gcstan.output import Kind, cause, check_destination
 
 _OPENING = b'{"gcstan_study": "'
+
+
+def _is_journal(path: Path) -> bool:
+    with path.open("rb") as file:
+        # A crash may have cut the first line short, or left zeros in it.
+        start = file.read(len(_OPENING)).partition(b"\0")[0]
+    return bool(start) and _OPENING.startswith(start)
+
+
+RESULTS = Kind("a study's results", _is_journal)
 
 
 class Result(TypedDict):
@@ -50,15 +61,25 @@ class Journal:
 
     def append(self, result: Result) -> None:
         line = json.dumps(result).encode() + b"\n"
-        self._file.truncate(self._end)
-        self._file.write(line)
-        self._file.flush()
+        try:
+            self._file.truncate(self._end)
+            self._file.write(line)
+            self._file.flush()
+        except OSError as error:
+            # Closing tries the write once more, and its error would hide this one.
+            with suppress(OSError):
+                self._file.close()
+            raise DataError(
+                f"Cannot write results to {self._file.name}: {cause(error)}. "
+                "The earlier ones are kept, and the study can resume from them."
+            ) from error
         self._end += len(line)
 
 
 @contextmanager
 def open_journal(path: str | os.PathLike[str]) -> Iterator[Journal]:
     """Open or create the file, for this process alone."""
+    check_destination(path, RESULTS)
     path = Path(path).expanduser()
     with ExitStack() as cleanup:
         try:
@@ -68,5 +89,5 @@ def open_journal(path: str | os.PathLike[str]) -> Iterator[Journal]:
         except Timeout:
             raise DataError(f"Another run of a study is writing to {path}.") from None
         except OSError as error:
-            raise DataError(f"Cannot write results to {path}: {error.strerror}.") from error
+            raise DataError(f"Cannot write results to {path}: {cause(error)}.") from error
         yield Journal(file)

@@ -7,12 +7,13 @@ from contextlib import closing, nullcontext
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from itertools import product
+from math import prod
 from typing import Any
 
 import pandas as pd
 from tqdm import tqdm
 
-from gcstan import __version__, engines
+from gcstan import __version__, engines, limits
 from gcstan.engines.draws import Settings
 from gcstan.errors import DataError, FormulaError, GcstanWarning, ModelError, some, whole_number
 from gcstan.formula.assignment import read_priors
@@ -125,6 +126,8 @@ class Study:
             label: [parse_prior(one) for one in ([choices] if isinstance(choices, str | Prior) else choices)]
             for label, choices in self.priors.items()
         }
+        fits = len(self.scenarios) * int(self.replications) * prod(map(len, grid.values()))
+        limits.require(fits, limits.STUDY_FITS, "fits in the study", "Use fewer replications or priors.")
         lengths = {
             name: whole_number(name, value, least)
             for name, least in (("chains", 1), ("draws", 1), ("warmup", 0))
@@ -151,6 +154,7 @@ class Study:
                 if fingerprint(data) != fingerprint(replicator.simulate(name, replication)):
                     raise ModelError("simulate must draw all its randomness from the generator it is given.")
                 spec = scenario.specification(data)
+                engines.check(spec, self.method, replicator.settings)
                 Scorer(spec, data, scenario.truth)
                 for combination in replicator.combinations:
                     with_priors(spec, combination)

@@ -19,6 +19,7 @@ from gcstan.terms.covariances import Correlated
 from gcstan.terms.linear import Linear
 from gcstan.terms.penalties import identity, independent, rows_of
 from gcstan.terms.request import Request
+from gcstan.terms.sizes import check_coefficients, check_group_effects
 
 
 class GroupEffects(Term):
@@ -113,6 +114,8 @@ def build_groups(request: Request) -> GroupEffects:
         raise DataError(f"{request.label} needs at least 2 groups, but every row is in the same one.")
     names = tuple("1" if name == "Intercept" else name for name in slopes.labels)
     correlated = bool(call.options["correlated"]) and len(names) > 1
+    check_group_effects(call.text, len(names), correlated=correlated)
+    check_coefficients(request, len(keys) * len(names))
 
     def part(*effects: str) -> str:
         return f"{call.prefix}{' + '.join(effects)}|{':'.join(argument.name for argument in call.arguments)}"

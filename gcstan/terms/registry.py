@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from gcstan.errors import FormulaError, some
 from gcstan.formula.calls import Call
 from gcstan.formula.expression import Expression
+from gcstan.terms import sizes
 from gcstan.terms.autoregression import build_autoregression
 from gcstan.terms.base import Term
 from gcstan.terms.groups import build_groups
@@ -25,17 +26,19 @@ class _Kind:
     build: Callable[[Request], Term]
     arguments: tuple[str, ...]
     options: tuple[str, ...]
+    # Takes the number of levels of by=, and refuses a size that would be slow even to build.
+    check: Callable[[Request, int], None] | None = None
 
 
-_WALK = _Kind(build_walk, ("time",), ("cyclic", "period", "bins", "scale", "by"))
+_WALK = _Kind(build_walk, ("time",), ("cyclic", "period", "bins", "scale", "by"), sizes.check_process)
 _KINDS = {
     "s": _Kind(build_smooth, ("x",), ("k", "bs", "period", "knots", "by")),
     "te": _Kind(build_tensor, ("x", "z"), ("k", "bs", "period", "knots", "by")),
     "rw1": _WALK,
     "rw2": _WALK,
-    "ar1": _Kind(build_autoregression, ("time",), ("bins", "by")),
-    "seasonal": _Kind(build_seasonal, ("time",), ("period", "scale", "by")),
-    "mrf": _Kind(build_mrf, ("region",), ("model", "scale", "by", "graph")),
+    "ar1": _Kind(build_autoregression, ("time",), ("bins", "by"), sizes.check_process),
+    "seasonal": _Kind(build_seasonal, ("time",), ("period", "scale", "by"), sizes.check_process),
+    "mrf": _Kind(build_mrf, ("region",), ("model", "scale", "by", "graph"), sizes.check_field),
     "spacetime": _Kind(build_spacetime, ("region", "time"), ("type", "scale", "graph")),
 }
 
@@ -63,9 +66,16 @@ def build_terms(call: Call, context: Context) -> tuple[Term, ...]:
     if by is not None and not isinstance(by, Expression):
         raise FormulaError(f"{call.text}: by must be a column, written without quotes.")
     terms: list[Term] = []
-    for modifier in (None,) if by is None else modifiers(by, context.data, context.weights):
+    levels = (None,) if by is None else modifiers(by, context.data, context.weights)
+    whole = Request(call, context, call.label, None)
+    sizes.check_levels(whole, len(levels))
+    if kind.check is not None:
+        kind.check(whole, len(levels))
+    for modifier in levels:
         so_far = replace(context, earlier=(*context.earlier, *terms))
         terms.append(kind.build(Request(call, so_far, _label(call, context.calls, modifier), modifier)))
+        # The first level tells the size of them all.
+        sizes.check_coefficients(whole, len(levels) * terms[0].size)
     return tuple(terms)
 
 

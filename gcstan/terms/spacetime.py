@@ -11,6 +11,7 @@ from gcstan.terms.icar import Icar
 from gcstan.terms.mrf import MapTerm, read_map
 from gcstan.terms.penalties import Penalty, identity, independent, intrinsic, row_products, zero_sum_basis
 from gcstan.terms.request import Request
+from gcstan.terms.sizes import check_space_time
 from gcstan.terms.timeline import Horizon, Timeline, make_timeline
 from gcstan.terms.walk import walk_root
 
@@ -74,6 +75,7 @@ def build_spacetime(request: Request) -> SpaceTime:
     spatial, temporal = kind in (3, 4), kind in (2, 4)
     column, graph, with_rows = read_map(request)
     timeline = make_timeline(request, request.call.arguments[1])
+    check_space_time(request, len(graph.ids), timeline.size)
     space = Icar(graph, scale=scale).penalty if spatial else independent(len(graph.ids))
     time, time_basis, scaling = independent(timeline.size), identity(timeline.size), 1.0
     if temporal:

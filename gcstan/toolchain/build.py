@@ -12,6 +12,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from gcstan.errors import ToolchainError
+from gcstan.scratch import scratch_folder
 from gcstan.toolchain.cmdstan import CmdStan
 from gcstan.toolchain.folders import locked
 
@@ -35,18 +36,18 @@ def build(source: str, cmdstan: CmdStan, executable: Path, *, progress: bool) ->
     with (
         # The first build also compiles CmdStan's own parts, which two makes must not do at once.
         nullcontext() if cmdstan.is_built else locked("toolchain"),
-        tempfile.TemporaryDirectory(prefix="gcstan-", dir=_safe_folder(executable.parent)) as folder,
+        scratch_folder(_safe_folder(executable.parent)) as folder,
     ):
         target = Path(folder, "model" + SUFFIX)
         target.with_suffix(".stan").write_text(source, encoding="utf-8")
         command = [str(cmdstan.make), "--silent", *FLAGS, *_conda_settings(cmdstan), target.as_posix()]
         environment = cmdstan.environment | {
-            "TMPDIR": folder,
+            "TMPDIR": str(folder),
             "CONDA_LIBRARIES": str(cmdstan.home.parent.parent / "lib"),
         }
         status, output = _run(command, cmdstan.home, environment, progress)
         if status != 0 or not target.exists():
-            raise ToolchainError(_explain(output, cmdstan))
+            raise ToolchainError(_explain(output, cmdstan, folder.parent))
         shutil.move(target, executable)
 
 
@@ -128,7 +129,9 @@ def _stop(make: subprocess.Popen[str], group: int | None) -> None:
     make.communicate()
 
 
-def _explain(output: str, cmdstan: CmdStan) -> str:
+def _explain(output: str, cmdstan: CmdStan, folder: Path) -> str:
+    if re.search("No space left on device|Disk quota exceeded", output):
+        return f"The disk is full, so the program could not be compiled in {folder}. Free some space."
     if not cmdstan.is_writable and re.search("Permission denied|Read-only file system", output):
         return cmdstan.read_only_message
     lines = [line[:300] for line in output.splitlines() if line.strip() and not line.startswith("--- ")]

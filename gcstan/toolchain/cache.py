@@ -1,22 +1,25 @@
 """The cache of compiled programs: keyed on all that affects them, locked, atomic and bounded.
 
-An entry is an executable named by its key, with its source beside it. The executable appears by one
-rename, so whatever exists is whole. Its modification time is the time of its last use.
+An entry is an executable named by its key, with its source and its checksum beside it. The executable appears
+by one rename, and is checked before each use. Its modification time is the time of its last use.
 """
 
 import hashlib
 import os
 import re
 import shutil
+import subprocess
 import tempfile
 import time
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gcstan.errors import ToolchainError
+from gcstan.errors import GcstanWarning, ToolchainError
+from gcstan.output import cause
 from gcstan.toolchain.build import FLAGS, SUFFIX, build
 from gcstan.toolchain.cmdstan import require_cmdstan, uninstall_cmdstan
 from gcstan.toolchain.folders import cache_folder, locked
@@ -43,18 +46,22 @@ class Entry:
 
 
 def compiled(source: str, *, progress: bool = False) -> Path:
-    """The executable of a self-contained Stan program, compiled now unless it is in the cache."""
+    """The executable of a self-contained Stan program, compiled now unless it is intact in the cache."""
     cmdstan = require_cmdstan(progress=progress)
     key = hashlib.sha256(repr((source, FLAGS, cmdstan.identity)).encode()).hexdigest()[:24]
     executable = _programs() / (key + SUFFIX)
     with suppress(FileNotFoundError, NotADirectoryError):
         # Neither a program in use nor one in a read-only cache can be evicted, so neither needs the lock.
-        if _age(executable) < _FRESH_SECONDS or not os.access(executable, os.W_OK):
+        needs_no_lock = _age(executable) < _FRESH_SECONDS or not os.access(executable, os.W_OK)
+        if needs_no_lock and _is_intact(executable):
             return executable
     with locked(key):
         if executable.exists():
-            os.utime(executable)
-            return executable
+            if _is_intact(executable):
+                os.utime(executable)
+                return executable
+            message = f"The cached program {executable} is damaged, so it is being compiled again."
+            warnings.warn(message, GcstanWarning, stacklevel=2)
         try:
             _programs().mkdir(exist_ok=True)
             with tempfile.TemporaryDirectory(prefix=key + ".", dir=_programs()) as staging:
@@ -62,9 +69,12 @@ def compiled(source: str, *, progress: bool = False) -> Path:
                 build(source, cmdstan, staged, progress=progress)
                 _flush(staged)
                 executable.with_suffix(".stan").write_text(source, encoding="utf-8")
+                executable.with_suffix(".sha256").write_bytes(_checksum(staged))
                 staged.replace(executable)
         except OSError as error:
-            raise ToolchainError(f"Could not compile into the cache in {cache_folder()}: {error}") from error
+            raise ToolchainError(
+                f"Could not compile into the cache in {cache_folder()}: {cause(error)}."
+            ) from error
     _evict()
     return executable
 
@@ -113,6 +123,22 @@ def _age(path: Path) -> float:
     return time.time() - path.stat().st_mtime
 
 
+def _checksum(executable: Path) -> bytes:
+    return hashlib.sha256(executable.read_bytes()).hexdigest().encode()
+
+
+def _is_intact(executable: Path) -> bool:
+    """Whether it is as it was compiled. One that has no checksum must at least answer when run."""
+    recorded = executable.with_suffix(".sha256")
+    try:
+        if recorded.exists():
+            return os.access(executable, os.X_OK) and recorded.read_bytes() == _checksum(executable)
+        answer = subprocess.run([executable, "info"], capture_output=True, timeout=60, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return False
+    return b"stan_version" in answer.stdout
+
+
 def _flush(file: Path) -> None:
     """Put the contents on disk before the name, so that a power cut cannot leave an empty program."""
     with file.open("rb+") as stream:
@@ -137,7 +163,8 @@ def _remove(key: str, *, unused_for: float | None) -> bool:
         if unused_for is not None and executable.exists() and _age(executable) < unused_for:
             return False
         executable.unlink(missing_ok=True)
-        executable.with_suffix(".stan").unlink(missing_ok=True)
+        for suffix in (".stan", ".sha256"):
+            executable.with_suffix(suffix).unlink(missing_ok=True)
         for staging in _programs().glob(key + ".*"):
             shutil.rmtree(staging, ignore_errors=True)
         return True

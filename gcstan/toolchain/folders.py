@@ -8,6 +8,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from gcstan.errors import ToolchainError
+from gcstan.output import cause
 
 
 def cache_folder() -> Path:
@@ -30,7 +31,7 @@ def locked(name: str, *, wait: bool = True) -> Iterator[None]:
         raise
     except OSError as error:
         raise ToolchainError(
-            f"Cannot write to the cache in {folder.parent} ({error.strerror}). "
+            f"Cannot write to the cache in {folder.parent}: {cause(error)}. "
             "Set GCSTAN_CACHE to a folder that you can write to."
         ) from error
     try:

@@ -1,5 +1,6 @@
 """Each command prints what the library returns, and a mistake ends in one short message."""
 
+import csv
 import errno
 import io
 import json
@@ -241,7 +242,7 @@ def test_the_fit_is_saved_before_it_is_summarised(run, monkeypatch):
     [
         (KeyboardInterrupt(), 130, ""),
         (FitError("No mode."), 1, "gcstan: No mode.\n"),
-        (OSError(errno.ENOSPC, "No space", "draws"), 1, "gcstan: draws: No space.\n"),
+        (OSError(errno.ENOSPC, "No space", "draws"), 1, "gcstan: draws: the disk is full (No space).\n"),
     ],
 )
 def test_other_failures_have_no_traceback(run, monkeypatch, failure, status, err):
@@ -275,3 +276,25 @@ def test_labels_stay_text(capsys):
 
 def test_a_prior_is_split_outside_brackets():
     assert labelled_prior("I(x >= 1)=Normal(0, sd=2)") == ("I(x >= 1)", "Normal(0, sd=2)")
+
+
+RUN = ["=A1", "+A1", "-A1", "+1", "-1+2", "-2*3", "- x", "@SUM(1)", " =A1", "\t-A1", "＝A1", "-1\n+1", "-inf"]
+HARMLESS = ["-1", "-0.5", "-.5", "-1e-3", "-", "+", "a-b", "(-1, 2]", "1+1"]
+
+
+@pytest.mark.parametrize("dtype", [object, "str", "category"])
+def test_csv_disarms_every_formula_and_no_number(capsys, dtype):
+    labels = pd.Series([*RUN, *HARMLESS], dtype=dtype)
+    index = pd.MultiIndex.from_arrays([labels, -labels.index], names=["-g", "t"])
+    print_table(pd.DataFrame({"+fold": labels.array, "mean": -1.5}, index), "csv")
+    header, *rows = csv.reader(io.StringIO(capsys.readouterr().out, newline=""))
+    assert header == ["'-g", "t", "'+fold", "mean"]
+    for place, (label, (first, time, fold, mean)) in enumerate(zip(labels, rows, strict=True)):
+        assert (fold, time, mean) == (first, str(-place), "-1.5")
+        assert first.replace("'", "") == label
+        assert first.startswith("'") == (label in RUN)
+
+
+def test_csv_is_safe_where_spreadsheets_split_at_semicolons(capsys):
+    print_table(pd.Series([1], pd.Index(["a;=A1;b"], name="g")), "csv")
+    assert capsys.readouterr().out == "g,value\na;'=A1;b,1\n"

@@ -82,7 +82,7 @@ def test_the_pit_histogram_is_that_of_the_fit():
 
 
 def test_huge_weights_are_sampled_and_not_expanded(monkeypatch):
-    monkeypatch.setattr(checks, "_MOST_OBSERVATIONS", 1000)
+    monkeypatch.setattr(checks, "MOST_REPEATED", 1000)
     fit = made_fit("y | weights(n) ~ 1", DATA.assign(n=10**10), family="poisson")
     assert checks.frequencies(fit).observed.sum() == 1000
     assert "Rootogram of 1,000 sampled observations" in texts(fit.plot("rootogram"))

@@ -35,7 +35,7 @@ def fit():
 @pytest.fixture(scope="module")
 def report(fit, tmp_path_factory):
     path = tmp_path_factory.mktemp("report") / "report.html"
-    fit.report(path, shapes=strip(REGIONS))
+    fit.report(path, shapes=strip(REGIONS), labels=True)
     return path
 
 
@@ -115,11 +115,12 @@ def test_a_failed_write_keeps_the_old_file(folder, monkeypatch, capsys):
     def full(_):
         raise OSError(28, "No space left on device")
 
-    Path("report.html").write_text("old")
+    old = "<!DOCTYPE html><title>gcstan: y ~ 1</title>"
+    Path("report.html").write_text(old)
     monkeypatch.setattr(os, "fsync", full)
     assert main(["report", "fit.nc", "--out", "report.html"]) == 2
     assert "No space left" in capsys.readouterr().err
-    assert Path("report.html").read_text() == "old"
+    assert Path("report.html").read_text() == old
     assert sorted(path.name for path in folder.iterdir()) == ["clinics.geojson", "fit.nc", "report.html"]
 
 

@@ -126,7 +126,8 @@ def test_mistakes_are_named(fit, data):
         (DataError, "True or False", {"hold_out": data["n"]}),
         (DataError, "not all", {"hold_out": data["n"] > 0}),
         (DataError, "not indexed like", {"by": data["n"].sort_index()}),
-        (FitError, "Unknown method", {"method": "inla", "workers": 1}),
+        (ModelError, "Unknown method", {"method": "inla", "workers": 1}),
+        (FitError, "refit without 1 failed", {"method": "gibbs", "workers": 1}),
     ]:
         with pytest.raises(error, match=words):
             fit.cross_validate(**options)

@@ -18,7 +18,6 @@ from gcstan import load
 from gcstan.errors import DataError
 from gcstan.record import Record
 from gcstan.results.codec import Encoder, decode, record_kinds
-from gcstan.results.storage import check_destination
 from tests.results.made import made_fit, table
 
 
@@ -159,12 +158,13 @@ def test_a_failed_save_keeps_the_old_file(fit, tmp_path, monkeypatch):
         raise OSError(28, "No space left on device")
 
     path = tmp_path / "fit.nc"
-    path.write_text("old")
+    fit.save(path)
+    old = path.read_bytes()
     monkeypatch.setattr(os, "fsync", full_disk)
     with pytest.raises(DataError, match="No space left"):
         fit.save(path)
     assert list(tmp_path.iterdir()) == [path]
-    assert path.read_text() == "old"
+    assert path.read_bytes() == old
 
 
 def test_saving_keeps_links_and_permissions(fit, tmp_path):
@@ -175,14 +175,3 @@ def test_saving_keeps_links_and_permissions(fit, tmp_path):
     assert link.is_symlink()
     assert path.stat().st_mode & 0o777 == 0o600
     assert load(path).terms == fit.terms
-
-
-def test_destinations_are_checked_without_a_trace(tmp_path):
-    check_destination(tmp_path / "fit.nc")
-    assert not list(tmp_path.iterdir())
-    with pytest.raises(DataError, match="does not exist"):
-        check_destination(tmp_path / "missing" / "fit.nc")
-    with pytest.raises(DataError, match="not a regular file"):
-        check_destination(tmp_path)
-    with pytest.raises(DataError, match="too long"):
-        check_destination(tmp_path / ("x" * 300))

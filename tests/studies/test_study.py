@@ -167,8 +167,17 @@ def test_a_changed_study_is_refused(begun, change):
 @pytest.mark.parametrize("content", [b"x,y\n1,2\n", b"no newline", b"\0binary", b"[1]\n", b'{"a": 1}\n'])
 def test_another_file_is_left_alone(content, tmp_path):
     (tmp_path / "mine").write_bytes(content)
-    with pytest.raises(DataError, match="Line 1"):
+    with pytest.raises(DataError, match="not a study's results"):
         STUDY.run(tmp_path / "mine", **SERIAL)
+    assert (tmp_path / "mine").read_bytes() == content
+
+
+def test_results_with_other_lines_are_left_alone(begun, tmp_path):
+    study, path = begun
+    content = path.read_bytes().splitlines(keepends=True)[0] + b"A note\n"
+    (tmp_path / "mine").write_bytes(content)
+    with pytest.raises(DataError, match="Line 2"):
+        study.run(tmp_path / "mine", **SERIAL)
     assert (tmp_path / "mine").read_bytes() == content
 
 

@@ -15,9 +15,11 @@ case $(cat "$target.stan") in
     *hang*) echo partial > "$target"; sleep 300 &
         echo "$$ $!" > "$CALLS.tmp"; mv "$CALLS.tmp" "$CALLS.pids"; wait ;;
     *wrong*) echo "Semantic error in 'model.stan', line 1"; exit 2 ;;
+    *full*) echo "fatal error: error writing to model.o: No space left on device"; exit 2 ;;
     *denied*) echo "main.d: Permission denied"; exit 2 ;;
 esac
 cp "$target.stan" "$target"
+chmod +x "$target"
 """
 
 

@@ -7,7 +7,7 @@ import time
 import psutil
 import pytest
 
-from gcstan.errors import ToolchainError
+from gcstan.errors import GcstanWarning, ToolchainError
 from gcstan.toolchain import cache
 from gcstan.toolchain.cache import clear_cache, compiled, list_cache
 from gcstan.toolchain.folders import locked
@@ -137,7 +137,7 @@ def test_eviction_takes_the_least_recently_used(stand_in, monkeypatch):
     compiled("a")
     compiled("d")
     assert [entry.source.read_text() for entry in list_cache()] == ["d", "a", "c"]
-    assert len(list((stand_in.cache / "programs").iterdir())) == 6
+    assert len(list((stand_in.cache / "programs").iterdir())) == 9
 
 
 def test_eviction_spares_programs_that_may_be_about_to_run(stand_in, monkeypatch):
@@ -174,3 +174,37 @@ def test_progress_goes_to_standard_error_and_only_on_request(stand_in, capsys):
     out, err = capsys.readouterr()
     assert not out
     assert "Compiling" in err
+
+
+@pytest.mark.parametrize("days", [0, 9])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda path: path.write_bytes(b""),
+        lambda path: path.write_text("sou"),
+        lambda path: path.write_text("sourcE"),
+        lambda path: path.chmod(0o644),
+        lambda path: (path.write_text("sou"), path.with_suffix(".sha256").unlink()),
+    ],
+    ids=["emptied", "cut short", "altered", "not executable", "without a checksum"],
+)
+def test_a_damaged_program_is_named_and_rebuilt(stand_in, damage, days):
+    executable = compiled("source")
+    damage(executable)
+    age(executable, days)
+    with pytest.warns(GcstanWarning, match=f"{executable.name} is damaged"):
+        assert compiled("source").read_text() == "source"
+    compiled("source")
+    assert len(stand_in.builds) == 2
+
+
+def test_a_program_that_runs_is_not_rebuilt_for_want_of_a_checksum(stand_in):
+    source = "#!/bin/sh\necho stan_version_major = 2"
+    compiled(source).with_suffix(".sha256").unlink()
+    compiled(source)
+    assert len(stand_in.builds) == 1
+
+
+def test_a_full_disk_is_named(stand_in):
+    with pytest.raises(ToolchainError, match="The disk is full"):
+        compiled("full")

@@ -7,10 +7,12 @@ column, half of which are the whitened coordinates that nobody needs.
 import json
 import os
 import re
+import shutil
 import subprocess
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,10 +23,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gcstan.arrays import Floats
-from gcstan.errors import FitError
+from gcstan.errors import FitError, ToolchainError
+from gcstan.output import cause
+from gcstan.scratch import scratch_folder
 
 _DATA = "data.json"
 _REPORT_EVERY = 25
+_ELSEWHERE = "Free some space, or set TMPDIR to a folder on another disk."
+# With fewer free bytes than this, a disk counts as full.
+_LEAST_ROOM = 1 << 20
 # Otherwise glibc hands memory back to the system after every gradient, and faults it in again for the next.
 _ALLOCATOR = {"MALLOC_TOP_PAD_": str(1 << 26), "MALLOC_MMAP_THRESHOLD_": str(1 << 25)}
 
@@ -52,6 +59,19 @@ class Chain:
     metric: Floats | None
 
 
+@contextmanager
+def chain_folder() -> Iterator[Path]:
+    """A private place for the chains' files, which hold the user's data."""
+    with ExitStack() as cleanup:
+        try:
+            folder = cleanup.enter_context(scratch_folder())
+        except OSError as error:
+            raise FitError(
+                f"Cannot make a temporary folder for Stan: {cause(error)}. {_ELSEWHERE}"
+            ) from error
+        yield folder
+
+
 @dataclass(frozen=True)
 class Runner:
     """A program with its data in ``folder``. ``advance`` is told of finished iterations."""
@@ -75,23 +95,16 @@ class Runner:
             with lock:
                 if stopped.is_set():
                     raise FitError("Sampling was stopped.")
-                process = subprocess.Popen(
-                    command,
-                    cwd=self.folder,
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.STDOUT,
-                    encoding="utf-8",
-                    errors="replace",
-                    env=_ALLOCATOR | dict(os.environ),
-                )
+                process = _start(command, self.folder)
                 processes.append(process)
             with process:
                 messages = _follow(process, self.advance)
             if process.returncode:
-                said = " ".join(dict.fromkeys(messages[-8:]))
-                raise FitError(f"Stan stopped with status {process.returncode}. Its last words: {said}")
-            return _read(stem.with_suffix(".csv"), job, variables)
+                raise _failure(f"Stan stopped with status {process.returncode}.", messages, self.folder)
+            try:
+                return _read(stem.with_suffix(".csv"), job, variables)
+            except (FileNotFoundError, StopIteration, ValueError) as error:
+                raise _failure(f"Stan did not write its {job.draws} draws.", messages, self.folder) from error
 
         with ThreadPoolExecutor(self.cores) as pool:
             try:
@@ -101,6 +114,35 @@ class Runner:
                     stopped.set()
                     for process in processes:
                         process.kill()
+
+
+def _start(command: list[str], folder: Path) -> subprocess.Popen[str]:
+    try:
+        return subprocess.Popen(
+            command,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            env=_ALLOCATOR | dict(os.environ),
+        )
+    except OSError as error:
+        raise ToolchainError(
+            f"Cannot run the compiled program {command[0]}: {error.strerror}. "
+            "If its disk allows no programs, set GCSTAN_CACHE to a folder on another."
+        ) from error
+
+
+def _failure(what: str, messages: list[str], folder: Path) -> FitError:
+    """Stan does not notice a failed write, and carries on as if all were well."""
+    if shutil.disk_usage(folder).free < _LEAST_ROOM:
+        return FitError(f"{what} The disk is full, in {folder.parent}. {_ELSEWHERE}")
+    said = " ".join(dict.fromkeys(messages[-8:]))
+    return FitError(
+        f"{what} Its last words: {said} If they give no cause, is the disk of {folder.parent} full?"
+    )
 
 
 def _arguments(job: Job, stem: Path) -> list[str]:
@@ -122,7 +164,10 @@ def _arguments(job: Job, stem: Path) -> list[str]:
 
 def _write_json(path: Path, values: Mapping[str, Any]) -> None:
     members = ",".join(f'"{name}":{_json(np.asarray(value))}' for name, value in values.items())
-    path.write_text(f"{{{members}}}", encoding="utf-8")
+    try:
+        path.write_text(f"{{{members}}}", encoding="utf-8")
+    except OSError as error:
+        raise FitError(f"Cannot write Stan's input in {path.parent}: {cause(error)}. {_ELSEWHERE}") from error
 
 
 def _json(array: NDArray[Any]) -> str:
@@ -162,8 +207,9 @@ def _read(path: Path, job: Job, variables: Sequence[str]) -> Chain:
         names = np.array([column.partition(".")[0] for column in next(lines).strip().split(",")])
         wanted = np.flatnonzero(np.isin(names, variables))
         table = np.loadtxt(lines, delimiter=",", usecols=wanted.tolist(), ndmin=2)
-    if len(table) != job.draws:
-        raise FitError(f"Stan wrote {len(table)} of {job.draws} draws. Is the disk of {path.parent} full?")
+    # A last line without its end may have lost digits.
+    if len(table) != job.draws or not last.endswith("\n"):
+        raise ValueError(f"{path} is cut short.")
     path.unlink()
     final = np.array(last.split(","), dtype=float)
     return Chain(

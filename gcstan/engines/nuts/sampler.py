@@ -2,18 +2,17 @@
 
 import os
 import sys
-import tempfile
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
+from gcstan import limits
 from gcstan.arrays import Floats
 from gcstan.engines.convergence import MAX_R_HAT, MIN_ESS, bulk_diagnostics
 from gcstan.engines.draws import Draws, Settings
-from gcstan.engines.nuts.chains import Chain, Job, Runner
+from gcstan.engines.nuts.chains import Chain, Job, Runner, chain_folder
 from gcstan.engines.nuts.program import Program
 from gcstan.specification import Specification
 from gcstan.toolchain.cache import compiled
@@ -75,17 +74,18 @@ class _Run:
 
 def sample(spec: Specification, settings: Settings) -> Draws:
     """Restart with more care after a divergence. Unless told how many draws, go on until convergence."""
+    limits.require_draws((settings.chains or _CHAINS) * _first_draws(settings), spec.size, "coefficients")
     program = Program(spec)
     executable = compiled(program.code, progress=settings.progress)
     rng = np.random.default_rng(settings.seed)
     pause = 0.1 if sys.stderr.isatty() else 10
     with (
         tqdm(desc="Sampling", total=0, disable=not settings.progress, mininterval=pause) as bar,
-        tempfile.TemporaryDirectory(prefix="gcstan-") as folder,
+        chain_folder() as folder,
         # Results must not depend on how many threads share a sum.
         threadpool_limits(1),
     ):
-        runner = Runner(executable, Path(folder), settings.cores or _cores(), bar.update)
+        runner = Runner(executable, folder, settings.cores or _cores(), bar.update)
         for restarts, care in enumerate(_LADDER):
             is_last = restarts == len(_LADDER) - 1
             runner.use(program.data)
@@ -116,6 +116,11 @@ def sample(spec: Specification, settings: Settings) -> Draws:
     )
 
 
+def _first_draws(settings: Settings) -> int:
+    """For each chain."""
+    return settings.draws or max(_FIRST_DRAWS // (settings.chains or _CHAINS), 250)
+
+
 def _seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**31 - 1))
 
@@ -142,7 +147,7 @@ def _warmed_up(
         )
         for initial in initials
     ]
-    draws = settings.draws or max(_FIRST_DRAWS // chains, 250)
+    draws = _first_draws(settings)
     bar.total += chains * (jobs[0].warmup + 1)
     ends = runner.run(jobs, ["stepsize__"])
     jobs = [

@@ -1,0 +1,33 @@
+"""The largest models and runs that gcstan attempts. docs/engines.md states them."""
+
+from gcstan.errors import ModelError
+
+COEFFICIENTS = 1_200_000
+SPACE_TIME_CELLS = 500_000
+TIME_POINTS = 250_000
+# Each level of by=, and each effect of a group, has hyperparameters of its own.
+LEVELS = 200
+CORRELATED_EFFECTS = 30
+# In any one matrix that building a term fills.
+TERM_CELLS = 100_000_000
+# Beyond this, floating point no longer counts one by one.
+OBSERVATIONS = 10**15
+CHAINS = 256
+DRAWS = 1_000_000
+# In any one array of draws, at 8 bytes each.
+VALUES = 600_000_000
+FOLDS = 10_000
+STUDY_FITS = 1_000_000
+
+
+def require(count: float, limit: int, what: str, remedy: str) -> None:
+    """Refuse a count above its limit. ``what`` says what it counts."""
+    if count > limit:
+        shown = f"{count:,}" if isinstance(count, int) else f"{count:,.15g}"
+        raise ModelError(f"Too many {what}: {shown}, and the limit is {limit:,}. {remedy}")
+
+
+def require_draws(draws: int, each: int, what: str, remedy: str = "Ask for fewer draws or chains.") -> None:
+    """For an array with ``each`` values in every draw."""
+    require(draws, DRAWS, "draws", remedy)
+    require(draws * each, VALUES, f"values in {draws:,} draws of {each:,} {what}", remedy)

@@ -1,0 +1,174 @@
+"""No data stay in temporary files, however a process ends, and a failed write there is named."""
+
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+import gcstan
+from gcstan.cli import main
+from gcstan.engines.nuts.chains import Job, Runner, chain_folder
+from gcstan.errors import FitError, ToolchainError
+from gcstan.scratch import remove_abandoned, scratch_folder
+from gcstan.studies.execute import run_tasks
+from tests.results.made import made_fit, table
+
+# Each stops for good at the point where its temporary files hold data.
+PAUSE = "import os, sys, time\ndef pause(*_, **__):\n    print(flush=True)\n    time.sleep(300)\n"
+SAVING = f"""{PAUSE}
+from gcstan import output
+os.fsync = pause
+output.write("fit.nc", b"data", output.FIT, output.ANYONE)
+"""
+SAMPLING = f"""{PAUSE}
+from gcstan.cli import main
+from gcstan.engines.nuts import chains, sampler
+sampler.compiled, chains.Runner.run = lambda *_, **__: None, pause
+sys.exit(main(["fit", "y ~ z", "data.csv", "--quiet"]))
+"""
+JOB = Job(seed=1, initial={"z": [0.0]}, warmup=0, draws=2)
+
+
+@pytest.fixture
+def temporary(tmp_path, monkeypatch):
+    folder = tmp_path / "temporary"
+    folder.mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    monkeypatch.setenv("PYTHONPATH", str(Path(gcstan.__file__).parents[1]))
+    monkeypatch.setattr("tempfile.tempdir", str(folder))
+    monkeypatch.chdir(tmp_path)
+    table().to_csv("data.csv", index=False)
+    return folder
+
+
+@pytest.fixture
+def paused(temporary):
+    started = []
+
+    def start(script, hangup=signal.SIG_DFL):
+        process = subprocess.Popen(
+            [sys.executable, "-c", script],
+            stdout=subprocess.PIPE,
+            preexec_fn=lambda: signal.signal(signal.SIGHUP, hangup),
+        )
+        started.append(process)
+        assert process.stdout.readline() == b"\n"
+        return process
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+def everything():
+    return {path for path in Path().rglob("*") if path.name not in ("temporary", "data.csv")}
+
+
+@pytest.mark.parametrize("script", [SAVING, SAMPLING], ids=["saving", "sampling"])
+def test_the_next_run_removes_a_dead_processs_files_and_not_a_live_ones(paused, script):
+    process = paused(script)
+    made = everything()
+    assert any(path.name == "data.json" or (path.is_file() and path.read_bytes() == b"data") for path in made)
+    main(["--version"])
+    assert everything() == made
+    process.kill()
+    process.wait()
+    main(["--version"])
+    assert not everything()
+
+
+def test_the_library_clears_up_too(paused, tmp_path_factory):
+    saved = tmp_path_factory.mktemp("saved") / "fit.nc"
+    made_fit("y ~ z").save(saved)
+    for run in (lambda: gcstan.load(saved), lambda: gcstan.fit("y ~ z", table(), method="laplace", seed=1)):
+        process = paused(SAVING)
+        process.kill()
+        process.wait()
+        run()
+        assert not everything()
+
+
+def test_a_closed_terminal_leaves_nothing(paused):
+    process = paused(SAMPLING)
+    process.send_signal(signal.SIGHUP)
+    assert process.wait() == 128 + signal.SIGHUP
+    assert not everything()
+
+
+def test_under_nohup_a_closed_terminal_stops_nothing(paused):
+    process = paused(SAMPLING, hangup=signal.SIG_IGN)
+    process.send_signal(signal.SIGHUP)
+    with pytest.raises(subprocess.TimeoutExpired):
+        process.wait(1)
+
+
+def test_a_killed_workers_folder_is_removed(temporary):
+    def work(task):
+        with scratch_folder() as folder:
+            (folder / "data.json").touch()
+            Path(f"started{task}").touch()
+            while task or not Path("started1").exists():
+                time.sleep(0.02)
+
+    results = run_tasks(work, [0, 1], workers=2)
+    assert next(results)[0] == 0
+    assert list(temporary.rglob("data.json"))
+    results.close()
+    assert not list(temporary.glob("*gcstan*"))
+
+
+def test_a_process_spares_its_own_folder(temporary):
+    with scratch_folder() as folder:
+        remove_abandoned()
+        assert folder.stat().st_mode & 0o777 == 0o700
+    assert not everything()
+
+
+def test_a_note_removes_only_what_bears_its_name(temporary):
+    (temporary / "gcstan-0123456789abcdef.note").write_text(str(Path("data.csv").absolute()))
+    remove_abandoned()
+    assert Path("data.csv").exists()
+    assert not everything()
+
+
+def test_a_fit_is_saved_without_a_usable_temporary_folder(temporary, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", "data.csv")
+    made_fit("y ~ z").save("fit.nc")
+    assert everything() == {Path("fit.nc")}
+    with pytest.raises(FitError, match="TMPDIR"), chain_folder():
+        pass
+
+
+def runner(folder, written):
+    program = folder / "program"
+    program.write_text(f"#!/bin/sh\necho No step size.\nprintf '{written}' > chain0.csv\n")
+    program.chmod(0o755)
+    return Runner(program, folder, 1, lambda _: None)
+
+
+@pytest.mark.parametrize("written", ["", "lp__,z.1\n1,2\n", "lp__,z.1\n1,2\n3", "lp__,z.1\n1,2\n3,4.1"])
+@pytest.mark.parametrize(("free", "words"), [(0, "The disk is full"), (10**9, "No step size")])
+def test_draws_that_are_cut_short_give_the_cause(tmp_path, monkeypatch, written, free, words):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
+    with pytest.raises(FitError, match=words):
+        runner(tmp_path, written).run([JOB], ["lp__", "z"])
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_is_named_when_the_data_are_written(tmp_path):
+    (tmp_path / "data.json").symlink_to("/dev/full")
+    with pytest.raises(FitError, match=r"disk is full.*TMPDIR"):
+        runner(tmp_path, "").use({"y": [1]})
+
+
+def test_a_program_that_cannot_start_is_named(tmp_path):
+    broken = runner(tmp_path, "")
+    broken.executable.chmod(0o644)
+    with pytest.raises(ToolchainError, match="Cannot run the compiled program"):
+        broken.run([JOB], ["lp__"])
