@@ -45,6 +45,9 @@ def grid_links(grid: pd.DataFrame, path: Path, *, ids_follow: bool) -> Links:
         # Without ids, the first row of a symmetric matrix equals its first column too.
         if _has_zero_diagonal(grid) and (len(set(header[1:])) < width - 1 or set(header) == {"0", "1"}):
             return from_matrix(grid.to_numpy())
+        # Nor can zeros and ones be so many ids, so a cell on the diagonal is at fault, and is named.
+        if width > 3 and set(header[1:]) <= {"0", "1"}:
+            return from_matrix(grid.to_numpy())
         same_ids = sorted(region_ids(header[1:])) == sorted(region_ids(body.iloc[:, 0]))
         if same_ids or (not re.fullmatch(NUMBER, header[0]) and _has_zero_diagonal(body.iloc[:, 1:])):
             return frame_links(_labelled(body, header))

@@ -153,6 +153,7 @@ def test_an_id_in_a_table_may_hold_a_hash(read):
         ("e.csv", "from,to\n1,2\n2,3\nTotal,5\n", "'Total' among its ids"),
         ("e.csv", "from;to\n999;37.009\n", "'37.009' .* thousands separators"),
         ("e.csv", "from,to\n3.60610E+11,3.60611E+11\n", "rounded long ids"),
+        ("m.csv", "n/a,1,0,0\n1,0,0,1\n0,0,0,0\n0,1,0,0\n", "must hold numbers.*'n/a'"),
         ("m.csv", MATRIX.to_csv() + "Total,1,2,0,1\n", "'Total' .* totals"),
         ("m.csv", MATRIX.drop(columns="Sylt").assign(note="x").to_csv(), "'Sylt' name only rows"),
         ("m.csv", MATRIX.drop(index="Sylt").to_csv(), "'Sylt' only columns"),
