@@ -94,7 +94,8 @@ def build_specification(
 def new_rows(spec: Specification, new: TableSource) -> pd.DataFrame:
     """Rows to predict, checked and typed like the fitted ones. The response's columns are optional."""
     parts: list[Linear | Term] = [*(predictor.linear for predictor in spec.predictors), *spec.terms]
-    return table_like(spec.data, new, {column for part in parts for column in part.columns})
+    groups = dict.fromkeys(term.factors for term in spec.terms if hasattr(term, "factors"))
+    return table_like(spec.data, new, {column for part in parts for column in part.columns}, groups)
 
 
 def new_likelihood(spec: Specification, rows: pd.DataFrame) -> Likelihood:

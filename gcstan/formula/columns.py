@@ -1,5 +1,6 @@
 """Which columns a model reads, and the checked, typed table of them."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator
 
 import pandas as pd
@@ -7,9 +8,22 @@ import pandas as pd
 from gcstan.errors import FormulaError
 from gcstan.formula.expression import Expression, refuse_missing
 from gcstan.formula.functions import NUMBERS
+from gcstan.formula.groups import announce_new_groups, matched_ids
 from gcstan.formula.reader import Atom, Group, Offset, Response, Side, Structured, Terms
-from gcstan.inputs import table
+from gcstan.formula.times import as_time
+from gcstan.inputs import doubts, table
+from gcstan.inputs.origin import warn
+from gcstan.inputs.zones import in_zone_of
 from gcstan.terms.registry import ID_ARGUMENTS
+
+# What gcstan, pandas and readr call a column without a name.
+_NAMELESS = re.compile(r"|Unnamed: \d+(\.\d+)?|\.\.\.\d+")
+# The terms that step through time, and the place of the time among their arguments.
+_TIME_ARGUMENTS = {"rw1": 0, "rw2": 0, "ar1": 0, "seasonal": 0, "spacetime": 1}
+_SUPPRESSED = (
+    " If it hides a small count, give the counts that it stands for with suppressed= (--suppressed), "
+    "as in suppressed={'<5': (1, 4)}."
+)
 
 
 def id_columns(response: Response, sides: Iterable[Side]) -> set[str]:
@@ -23,8 +37,12 @@ def dot_columns(source: pd.DataFrame, response: Response, sides: Collection[Side
     """What a dot stands for: the named columns that no response, offset or structured term uses."""
     if not any(side.has_dot for side in sides):
         return []
-    # A nameless column holds the row numbers that R or pandas wrote.
-    used = {"", *response.columns}
+    nameless = [column for column in source.columns if _NAMELESS.fullmatch(column)]
+    # R and pandas write their row numbers or row names first.
+    for place, (column, values) in enumerate(source.items()):
+        if column in nameless and (place or values.dtype.kind == "f" or not values.is_unique):
+            warn(f"Column {place + 1} has no name, so the dot leaves it out.")
+    used = {*nameless, *response.columns}
     for atom in (atom for side in sides for atom in side.atoms.values()):
         if isinstance(atom, Group):
             # A group's slopes vary around the population's, so those stay.
@@ -66,30 +84,78 @@ def model_table(
     covariates = _present(source, (column for column, _ in _uses(atoms)))
     if response.counts.column in covariates:
         raise FormulaError(f"{response.counts.column!r} is the response, so it cannot be a covariate too.")
-    columns = {
-        column: _labels(source, column) if column in ids else table.typed(source, column).array
-        for column in dict.fromkeys([*_present(source, response.columns), *covariates])
-    }
+    columns: dict[str, object] = {}
+    for column in dict.fromkeys([*_present(source, response.columns), *covariates]):
+        rows = doubts.without_errors(source, column, response=column == response.counts.column)
+        if column == response.counts.column:
+            columns[column] = _counts(rows, column, add_up="n" not in response.options).array
+        else:
+            columns[column] = _covariate(rows, column, atoms, as_ids=column in ids).array
     return _assembled(source, columns, covariates)
 
 
-def table_like(fitted: pd.DataFrame, source: table.TableSource, required: Collection[str]) -> pd.DataFrame:
-    """New rows, typed as the fitted ones are. Columns not ``required`` may be absent or have gaps."""
+def table_like(
+    fitted: pd.DataFrame,
+    source: table.TableSource,
+    required: Collection[str],
+    groups: Collection[tuple[str, ...]] = (),
+) -> pd.DataFrame:
+    """New rows, typed as the fitted ones are. Columns not ``required`` may be absent or have gaps.
+
+    Each of ``groups`` lists the columns whose combinations may be new.
+    """
     text = {column for column, dtype in fitted.dtypes.items() if dtype.kind == "O"}
     new = table.read_table(source, text=text)
     columns: dict[str, object] = {}
     for column in fitted.columns:
         if column not in new and column not in required:
             continue
-        if column in text:
-            columns[column] = _labels(new, column) if column in required else new[column].array
+        table.require_column(new, column)
+        new = doubts.without_errors(new, column, response=column not in required)
+        if column in text and any(column in factors for factors in groups):
+            columns[column] = matched_ids(fitted, new, column).array
+        elif column in text:
+            columns[column] = (_labels(new, column) if column in required else new[column]).array
         elif fitted[column].dtype.kind == "M":
-            columns[column] = table.dates(new, column).array
-        elif table.require_column(new, column).dtype.kind in "biu":
+            columns[column] = in_zone_of(fitted[column], table.dates(new, column)).array
+        elif new[column].dtype.kind in "biu":
             columns[column] = table.typed(new, column).array
         else:
             columns[column] = table.numbers(new, column)
-    return _assembled(new, columns, required)
+    rows = _assembled(new, columns, required)
+    for factors in groups:
+        announce_new_groups(fitted, rows, factors)
+    return rows
+
+
+def _counts(source: pd.DataFrame, column: str, *, add_up: bool) -> pd.Series:
+    """The response is numbers however many of its cells are words. Weighted counts have no total."""
+    if source[column].dtype.kind == "O":
+        counts = pd.Series(table.numbers(source, column, _SUPPRESSED), source.index)
+    else:
+        counts = table.typed(source, column)
+    if add_up and counts.dtype.kind in "if":
+        doubts.check_totals(source, column, counts.to_numpy(dtype=float))
+    return counts
+
+
+def _covariate(source: pd.DataFrame, column: str, atoms: list[Atom], *, as_ids: bool) -> pd.Series:
+    values = _labels(source, column) if as_ids else table.typed(source, column)
+    if values.dtype.kind == "O":
+        doubts.check_levels(source, values, declared=as_ids)
+    # Only as it stands: I(t) asks for the numbers, and an exposure is no time.
+    expressions = [e for atom in atoms for e in (atom.arguments if isinstance(atom, Structured) else [atom])]
+    bare = [e for e in expressions if isinstance(e, Expression) and e.column == column and e.function != "C"]
+    if values.dtype.kind not in "if" or not bare:
+        return values
+    steps = any(
+        atom.arguments[place : place + 1] == (expression,)
+        for atom in atoms
+        if isinstance(atom, Structured) and (place := _TIME_ARGUMENTS.get(atom.name)) is not None
+        for expression in bare
+    )
+    as_numbers = sum(used == column and not as_label for used, as_label in _uses(atoms))
+    return as_time(source, values, steps=steps, computed=as_numbers > len(bare))
 
 
 def _uses(atoms: Iterable[Atom]) -> Iterator[tuple[str, bool]]:
@@ -123,12 +189,12 @@ def _present(source: pd.DataFrame, columns: Iterable[str]) -> list[str]:
     return [column for column in dict.fromkeys(columns) if column not in NUMBERS or column in source]
 
 
-def _labels(source: pd.DataFrame, column: str) -> object:
+def _labels(source: pd.DataFrame, column: str) -> pd.Series:
     labels, values = table.labels(source, column), source[column]
     if isinstance(values.dtype, pd.CategoricalDtype):
         order = table.labels(values.cat.categories.to_frame(name=column), column)
-        return pd.Categorical(labels, pd.unique(order))
-    return pd.array(labels, dtype="str")
+        return pd.Series(pd.Categorical(labels, pd.unique(order)), source.index, name=column)
+    return pd.Series(labels, source.index, dtype="str", name=column)
 
 
 def _assembled(source: pd.DataFrame, columns: dict[str, object], complete: Collection[str]) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from gcstan.errors import DataError, FormulaError
 from gcstan.formula import functions
 from gcstan.formula.tokens import parse_tree, tokenize, unquote
 from gcstan.inputs import table
+from gcstan.inputs.spelling import read_dates
 from gcstan.record import Record
 
 
@@ -78,7 +79,7 @@ class Expression(Record):
         return replace(self, state=state) if state else self
 
     def numbers(self, data: pd.DataFrame, *, finite: bool = True) -> Floats:
-        """One number a row; dates count days from 1970. Missing and infinite values need ``finite=False``."""
+        """One number a row; dates count local days from 1970. Gaps and infinities need ``finite=False``."""
         self._refuse_matrix()
         return self._operand_numbers(data, finite)
 
@@ -223,7 +224,8 @@ class _Interpreter:
                     raise FormulaError(f"{name} does not hold text, so it cannot be compared with {text!r}.")
                 if isinstance(comparison, ast.Eq | ast.NotEq) and values.dtype.kind != "M":
                     return compare(table.labels(self.data, unquote(name)) == text, True).astype(float)
-                sides = [_days(table.dates(self.data, unquote(name))), _day(text)]
+                dates = table.dates(self.data, unquote(name))
+                sides = [_days(dates), _day(text, dates.dt.tz)]
                 return _decide(compare, sides if isinstance(left, ast.Name) else sides[::-1])
         return _decide(compare, [self.numbers(left), self.numbers(right)])
 
@@ -238,8 +240,10 @@ def _days(dates: Any) -> Floats:
     return np.asarray((local - pd.Timestamp(0).as_unit("s")) / pd.Timedelta(days=1), dtype=float)
 
 
-def _day(text: str) -> Floats:
-    try:
-        return _days(pd.to_datetime([text], format="ISO8601"))
-    except ValueError:
-        raise FormulaError(f"{text!r} is not a date such as '2020-03-01'.") from None
+def _day(text: str, zone: Any) -> Floats:
+    """A date in a condition is on the column's own clock, unless it has an offset."""
+    day_first, month_first = (read_dates(pd.Series([text]), order)[0] for order in ("dmy", "mdy"))
+    day = day_first if day_first == month_first else pd.to_datetime(text, format="ISO8601", errors="coerce")
+    if pd.isna(day):
+        raise FormulaError(f"{text!r} is not a date such as '2020-03-01'.")
+    return _days([day.tz_convert(zone) if day.tz and zone else day])

@@ -3,41 +3,30 @@
 import csv
 import io
 import re
-import warnings
 import zipfile
-from dataclasses import dataclass, replace
-from itertools import groupby, islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import batched, zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
-from pyarrow import csv as arrow_csv
+import python_calamine as calamine
 
-from gcstan.errors import DataError, GcstanWarning, some
-from gcstan.inputs.files import check_size, decode
+from gcstan.errors import DataError, some
+from gcstan.inputs.doubts import mark_formulas
+from gcstan.inputs.files import check_shape, check_size, decode
+from gcstan.inputs.origin import warn
 from gcstan.inputs.spelling import NUMBERS, spell
 
-MAX_ROWS = 20_000_000
-MAX_COLUMNS = 20_000
-# In order of preference: commas also occur inside the numbers and names of the other kinds of file.
-SEPARATORS = "\t;|,"
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-@dataclass(frozen=True)
-class Cells:
-    """The rows that are not blank, stripped and indexed by line number.
-
-    ``fields`` counts the fields of each line before it was padded. A worksheet has no ``separator``,
-    and may fix the ``decimal`` mark.
-    """
+class Cells(NamedTuple):
+    """The rows that are not blank, by line number, and how many ``fields`` each had before it was padded."""
 
     grid: pd.DataFrame
     fields: pd.Series
-    separator: str | None
-    decimal: str | None = None
+    separator: str
 
     @property
     def unit(self) -> str:
@@ -45,171 +34,92 @@ class Cells:
 
 
 def read_cells(
-    content: bytes,
-    path: Path,
-    *,
-    encoding: str | None = None,
-    sheet: str | None = None,
-    decimal: str | None = None,
+    content: bytes, path: Path, encoding: str | None = None, sheet: str | None = None, mark: str | None = None
 ) -> Cells:
     if content.startswith(WORKBOOK_SIGNATURES):
-        return _tidy(_as_text(_worksheet(content, path, sheet), decimal), path)
+        return _cells(enumerate(_worksheet(content, path, sheet, mark), 1), path, "")
     return split_text(decode(content, path, encoding), path)
 
 
 def split_text(text: str, path: Path) -> Cells:
     check_shape(path, text.count("\n") - 1, 0)
-    try:
-        return _tidy(_delimited(text, path), path)
-    except (csv.Error, pa.ArrowInvalid) as error:
-        raise DataError(f"{path.name} is not a table, or has an unclosed quote: {error}.") from None
-
-
-def check_shape(path: Path, rows: int, columns: int) -> None:
-    if rows > MAX_ROWS or columns > MAX_COLUMNS:
-        raise DataError(f"{path.name} is beyond the limit of {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns.")
-
-
-def _tidy(cells: Cells, path: Path) -> Cells:
-    grid = pd.DataFrame({place: column.str.strip() for place, column in cells.grid.items()})
-    filled = (grid != "").any(axis=1)
-    if not filled.any():
-        raise DataError(f"{path.name} is empty.")
-    return replace(cells, grid=grid[filled], fields=cells.fields[filled])
-
-
-def _widths(text: str, separator: str) -> list[int]:
-    """The number of fields in each of the first records that are not blank."""
-    rows = csv.reader(io.StringIO(text[:1_000_000]), delimiter=separator, skipinitialspace=True)
-    return list(islice((len(row) for row in rows if "".join(row).strip()), 100))
-
-
-def _longest_run(widths: list[int]) -> tuple[int, int]:
-    """The length and width of the longest stretch of records with equally many fields, two or more."""
-    return max(((len(list(run)), width) for width, run in groupby(widths) if width > 1), default=(0, 1))
+    declared = re.match(r'"?sep=(.)"?(?=\n)', text)
+    text, separator = (text[declared.end() :], declared[1]) if declared else (text, _separator(text))
+    lines = io.StringIO(text.replace("\t", " ") if separator == " " else text)
+    # R's write.table puts a backslash before a quote in a text.
+    escape = "\\" if separator in " \t" and re.search(r'\\"[^\s"]', text) else None
+    reader = csv.reader(lines, delimiter=separator, escapechar=escape, skipinitialspace=True)
+    return _cells(_records(reader, path), path, separator)
 
 
 def _separator(text: str) -> str:
-    widths = {separator: _widths(text, separator) for separator in SEPARATORS}
-    best = max(SEPARATORS, key=lambda separator: _longest_run(widths[separator])[0])
-    if sum(width > 1 for width in widths[best]) * 2 > len(widths[best]):
-        return best
-    # Spaces separate only where they split the first line too: one column of names has spaces as well.
-    spaced = _widths(re.sub(r"(?m) +$", "", text[:1_000_000]), " ")
-    if _longest_run(spaced)[0] * 2 >= len(spaced) > 0 and spaced[0] > 1:
-        return " "
-    return best if _longest_run(widths[best])[0] else ","
+    import clevercsv
+
+    lines = re.findall(r"(?m)^.*\w.*", re.sub(r'"[^"\n]*"|\0', "x", text[:1_000_000]))[:100]
+    sample = "\n".join(lines)
+    # Commas may be decimal marks only. Spaces come last, since titles, notes and names have them too.
+    marks = "\t;|," if re.search(r"\D,|,\D", sample) else "\t;|"
+    shared = [mark for mark in marks if sum(mark in line for line in lines) > 1]
+    spaced = [" " in line.strip() for line in lines]
+    candidates = shared or [" " if spaced[:1] == [True] and 2 * sum(spaced) > len(lines) else ","]
+    dialect = clevercsv.Sniffer().sniff(sample, candidates)
+    return (dialect.delimiter or ",") if dialect else candidates[0]
 
 
-def _delimited(text: str, path: Path) -> Cells:
-    if declared := re.match(r'"?sep=(.)"?\n', text):
-        text, separator = text[declared.end() - 1 :], declared[1]
-    else:
-        separator = _separator(text)
-    if separator == " ":
-        text = re.sub(r"(?m)^ | $", "", re.sub(r"[ \t]+", " ", text))
-    elif f'{separator} "' in text and not _opens_quotes_directly(text, separator):
-        text = re.sub(rf'({re.escape(separator)}) +"', r'\1"', text)
-    width = _longest_run(_widths(text, separator))[1]
-    check_shape(path, 0, width)
-
-    grid, ragged = _parse(text, separator, width)
-    fields = pd.Series(width, grid.index)
-    if ragged:
-        widest = max(1, *map(len, ragged.values()))
-        check_shape(path, 0, widest)
-        padded = [row + [""] * (widest - len(row)) for row in ragged.values()]
-        others = pd.DataFrame(padded, index=list(ragged), dtype="str")
-        grid = pd.concat([grid, others]).sort_index().fillna("").astype("str")
-        fields = pd.concat([fields, pd.Series([len(row) for row in ragged.values()], others.index)])
-    fields = fields.sort_index()
-    if '"' in text and text.count("\n") >= len(grid) + text.endswith("\n"):
-        grid.index = fields.index = _lines_after_breaks(grid, separator, path)
-    return Cells(grid, fields, separator)
-
-
-def _opens_quotes_directly(text: str, separator: str) -> bool:
-    """Whether `, "` is the end of a quoted text, rather than a space before the start of one."""
-    return (
-        re.search(rf'(?m)(^|{re.escape(separator)})"[^"]*{re.escape(separator)} "', text[:100_000])
-        is not None
-    )
-
-
-def _parse(text: str, separator: str, width: int) -> tuple[pd.DataFrame, dict[int, list[str]]]:
-    """The records of the usual width, and the others, by record number."""
-    unusual: dict[int, str] = {}
-
-    def set_aside(row: arrow_csv.InvalidRow) -> str:
-        unusual[row.number] = row.text
-        return "skip"
-
-    names = [str(place) for place in range(width)]
-    table = arrow_csv.read_csv(
-        pa.BufferReader((text if text.endswith("\n") else text + "\n").encode()),
-        # Arrow numbers the records only when it reads on one thread.
-        arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
-        arrow_csv.ParseOptions(
-            delimiter=separator,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
-        ),
-        arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-    )
-    grid = table.to_pandas().set_axis(range(width), axis=1)
-    grid.index = np.delete(np.arange(1, len(grid) + len(unusual) + 1), np.fromiter(unusual, int) - 1)
-    return grid, {
-        number: next(csv.reader([record], delimiter=separator)) for number, record in unusual.items()
-    }
-
-
-def _lines_after_breaks(grid: pd.DataFrame, separator: str, path: Path) -> pd.Index:
-    """Line numbers of records when cells hold line breaks. A cell that holds whole rows is a stray quote."""
-    breaks = sum(column.str.count("\n") for _, column in grid.items())
-    lines = grid.index + np.cumsum(breaks) - breaks
-    whole_row = rf"\n(?:[^\n]*{re.escape(separator)}){{{min(grid.shape[1] - 1, 100)}}}[^\n]*\n"
-    for _, column in grid.items():
-        swallowed = column.str.contains(whole_row)
-        if swallowed.any():
-            raise DataError(f"A quote on line {lines[swallowed].iloc[0]} of {path.name} is not closed.")
-    return pd.Index(lines)
-
-
-def _worksheet(content: bytes, path: Path, sheet: str | None) -> list[list[Any]]:
-    import python_calamine as calamine
-
+def _records(reader: Any, path: Path) -> Iterator[tuple[int, Sequence[str]]]:
+    line, width = 1, 0
     try:
-        if content.startswith(b"PK"):
+        for row in reader:
+            # A cell that holds a whole row has swallowed it.
+            inner = "".join(row).split("\n")[1:-1] if reader.line_num > line else ()
+            if inner and any(part.count(reader.dialect.delimiter) >= width - 1 for part in inner):
+                raise csv.Error
+            yield line, tuple(row)
+            line, width = reader.line_num + 1, max(width, len(row))
+    except csv.Error:
+        raise DataError(f"A quote on line {line} of {path.name} is not closed, or a cell is huge.") from None
+
+
+def _cells(records: Iterable[tuple[int, Sequence[str]]], path: Path, separator: str) -> Cells:
+    parts = [pd.DataFrame()]
+    # In batches, because Python's strings take ten times the memory of a column's.
+    for batch in map(dict, batched(records, 10_000)):
+        check_shape(path, 0, max(map(len, batch.values())))
+        parts.append(pd.DataFrame(dict(enumerate(zip_longest(*batch.values()))), list(batch), dtype="str"))
+    raw = pd.concat(parts)
+    grid = raw.astype("str").fillna("").apply(lambda column: column.str.strip())
+    if not (filled := (grid != "").any(axis=1)).any():
+        raise DataError(f"{path.name} is empty.")
+    return Cells(grid[filled], raw.count(axis=1)[filled], separator)
+
+
+def _worksheet(content: bytes, path: Path, sheet: str | None, decimal: str | None) -> list[list[str]]:
+    try:
+        if zipped := content.startswith(b"PK"):
             check_size(path, sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist()))
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
         if sheet is not None and sheet not in book.sheet_names:
             raise DataError(f"{path.name} has no sheet {sheet!r}. It has {some(book.sheet_names, 20)}.")
         visible = [s.name for s in book.sheets_metadata if s.visible == calamine.SheetVisibleEnum.Visible]
-        names = [sheet] if sheet is not None else visible
+        names = [sheet] if sheet else visible or book.sheet_names
         pages = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     except (calamine.CalamineError, zipfile.BadZipFile) as error:
         raise DataError(f"Cannot read {path.name} as a workbook: {error}.") from None
     # A sheet of notes often comes before the table.
-    used = sorted((page for page in pages if page.height), key=lambda page: min(page.height, page.width) < 2)
-    if not used:
-        raise DataError(f"{path.name} is empty.")
-    if len(used) > 1:
-        warnings.warn(
-            f"{path.name} has the sheets {some(names)}; {used[0].name!r} was read. "
-            "Choose with sheet= (--sheet).",
-            GcstanWarning,
-            stacklevel=2,
-        )
-    return used[0].to_python(skip_empty_area=False)
-
-
-def _as_text(rows: list[list[Any]], decimal: str | None) -> Cells:
-    """Write a worksheet's stored numbers with the same mark as the numbers typed as text beside them."""
+    page = max(pages, key=lambda page: min(page.height, page.width, 2))
+    if len(names := [page.name for page in pages if page.height]) > 1:
+        warn(f"Of the sheets {some(names)} in {path.name}, {page.name!r} was read. See sheet= (--sheet).")
+    rows: list[list[Any]] = page.to_python(skip_empty_area=False, preserve_errors=True)
+    if zipped:
+        mark_formulas(rows, content, book.sheet_names.index(page.name))
+    # Stored numbers are written with the same mark as the numbers typed as text beside them.
     typed = {cell for row in rows for cell in row if isinstance(cell, str) and "," in cell}
-    if any(re.fullmatch(NUMBERS[","], cell) and not re.fullmatch(NUMBERS["."], cell) for cell in typed):
-        decimal = decimal or ","
-    mark = decimal or "."
-    text = [[spell(c).replace(".", mark) if isinstance(c, float) else spell(c) for c in row] for row in rows]
-    grid = pd.DataFrame(text, index=range(1, len(rows) + 1), dtype="str")
-    return Cells(grid, pd.Series(grid.shape[1], grid.index), None, decimal)
+    commas = any(re.fullmatch(NUMBERS[","], cell) and not re.fullmatch(NUMBERS["."], cell) for cell in typed)
+    return [[_as_text(cell, decimal or ".,"[commas]) for cell in row] for row in rows]
+
+
+def _as_text(cell: object, mark: str) -> str:
+    if isinstance(cell, calamine.CellError):
+        # Typed as text, #N/A is a way to write a missing value.
+        return cell.value.replace("#N/A", "#N/A!")
+    return spell(cell).replace(".", mark) if isinstance(cell, float) else spell(cell)

@@ -1,14 +1,9 @@
-"""The ways in which people write numbers, dates, ids and missing values.
-
-A *reading* is what a column of text means under one convention. Where two conventions give different
-readings, the caller has to choose or refuse.
-"""
+"""The ways in which people write numbers, dates, ids and missing values."""
 
 import datetime
 import re
 import unicodedata
 from collections.abc import Iterable
-from contextlib import suppress
 from decimal import Decimal
 
 import numpy as np
@@ -17,11 +12,12 @@ import pyarrow as pa
 
 from gcstan.arrays import Floats, Mask
 from gcstan.errors import DataError
+from gcstan.inputs.zones import with_zone
 
 DASHES = ("-", "--", "–", "—")
 # What programs write for a missing value. Among labels, these may also be codes.
-MISSING_CODES = ("na", "n/a", "#n/a", "nan", "null", "<na>")
-MISSING = frozenset({"", ".", "..", "?", "n.a.", "nat", "none", "missing", "\\n", *MISSING_CODES, *DASHES})
+MISSING_CODES = ("na", "n/a", "#n/a", "nan", "null", "<na>", ".", "..", "?", "n.a.", "\\n", *DASHES)
+MISSING = frozenset({"", "nat", "none", "missing", *MISSING_CODES})
 
 
 def _number_pattern(mark: str, group: str) -> str:
@@ -31,19 +27,20 @@ def _number_pattern(mark: str, group: str) -> str:
 
 NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 NUMBER = f"(?:{NUMBERS['.']}|{NUMBERS[',']})"
-AMOUNT = rf"(?:[$€£] ?)?{NUMBER}(?: ?[%$€£])?"
+AMOUNT = rf"\(?(?:[$€£] ?)?{NUMBER}(?: ?[%$€£])?\)?|[0-9]+[.,][0-9]+-"
+TOTAL = r"(?i:(?:grand |sub-?)?total(?:s|es?| geral| general)?|totaal|sum|summe|suma|somme|(?:ins)?gesamt):?"
 
-_CLOCK = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?(?: ?[AaPp][Mm])?(?: ?(?:Z|UTC|[-+][0-9:]{2,5}))?"
+_YEAR = "[12][0-9]{3}"
+_NAME = "(?i:(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6})"
 _DAY = (
     r"[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{1,2}[-/.][0-9]{1,2}[-/.](?:[0-9]{2}){1,2}"
-    r"|[0-9]{1,2}[- ]?[A-Za-z]{3,9}[- ]?(?:[0-9]{2}){1,2}|[A-Za-z]{3,9} [0-9]{1,2},? [0-9]{4}"
+    r"|[0-9]{1,2}[- ]?[A-Za-z]{3,9}[- ]?(?:[0-9]{2}){1,2}|[A-Za-z]{3,9}[- ][0-9]{1,2},?[- ][0-9]{4}"
+    rf"|{_YEAR}(?:[-/]|[- ]?[Mm])(?:0?[1-9]|1[0-2])|(?:0?[1-9]|1[0-2])[-/]{_YEAR}"
+    rf"|{_NAME}[-/. ]*{_YEAR}|{_YEAR}[-/ ]?{_NAME}|{_YEAR}[-/ ]?[Qq][1-4]|[Qq][1-4][-/ ]?{_YEAR}"
 )
-DATE = rf"(?:{_DAY})(?:[T ]{_CLOCK})?"
-_CLEAR_FORMATS = (
-    *("%Y-%m-%d", "%Y-%m", "%d.%m.%Y", "%d.%m.%y", "%Y.%m.%d", "%b-%d-%Y", "%B-%d-%Y", "%b-%Y", "%B-%Y"),
-    *("%d-%b-%Y", "%d-%B-%Y", "%d-%b-%y", "%d%b%Y"),
-)
-_ORDERED_FORMATS = {"dmy": ("%d-%m-%Y", "%d-%m-%y"), "mdy": ("%m-%d-%Y", "%m-%d-%y")}
+_CLOCK = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?(?: ?[AaPp][Mm])?"
+_TIME = rf"(?:[T ]({_CLOCK}) ?(Z|UTC|[-+][0-9:]{{2,5}})?)?"
+DATE = rf"(?:{_DAY}){_TIME}"
 
 
 def spell(value: object) -> str:
@@ -76,78 +73,65 @@ def is_missing(text: pd.Series) -> Mask:
     return np.asarray(text.str.lower().isin(MISSING))
 
 
+def truth_values(text: pd.Series) -> pd.Series | None:
+    lower = text.str.lower()
+    return lower == "true" if lower.isin(["true", "false"]).all() else None
+
+
 def plain_digits(text: pd.Series) -> pd.Series:
     """Replace typographic minus signs, no-break spaces and full-width digits."""
-    if (text.str.isascii() | text.isna()).all():
-        return text
     forms = {0x2212: "-", 0x2013: "-", 0xA0: " ", 0x202F: " ", 0x2009: " "}
-    return text.str.translate(forms | {code: chr(code - 0xFEE0) for code in range(0xFF0B, 0xFF1A)})
+    wide = {code: chr(code - 0xFEE0) for code in range(0xFF0B, 0xFF1A)}
+    return text if text.str.isascii().all() else text.str.translate(forms | wide)
+
+
+def read_numbers(text: pd.Series, mark: str) -> Floats:
+    """NaN where a cell is no number with this decimal mark."""
+    digits = plain_digits(text)
+    digits = digits.where(digits.str.fullmatch(NUMBERS[mark]))
+    bare = digits.str.replace(rf"[^\w{mark}+-]", "", regex=True).str.replace(",", ".")
+    return np.array(pa.array(bare).cast(pa.float64()), dtype=float)
 
 
 def number_readings(text: pd.Series) -> dict[str, Floats]:
-    """The column under each decimal mark that reads all of it. Without any mark, both share one array."""
-    # The first rows rule out most columns, and one of the marks for the rest.
-    head = _present(text.iloc[:100])
-    marks = [mark for mark, pattern in NUMBERS.items() if head.str.fullmatch(pattern, na=True).all()]
-    if not marks:
-        return {}
-    present = _present(text)
-    # Arrow reads plain numbers several times faster than the patterns can check them.
-    with suppress(pa.ArrowInvalid):
-        _floats(head)
-        values = _floats(present)
-        if "," not in marks:
-            return {".": values}
-        if not present.str.contains(".", regex=False).any():
-            return dict.fromkeys(NUMBERS, values)
-    if not present.str.contains("[.,]").any() and present.str.fullmatch(NUMBER, na=True).all():
-        return dict.fromkeys(NUMBERS, _floats(_ungrouped(present, ".")))
-    return {
-        mark: _floats(_ungrouped(present, mark))
-        for mark in marks
-        if present.str.fullmatch(NUMBERS[mark], na=True).all()
-    }
-
-
-def _present(text: pd.Series) -> pd.Series:
-    missing = is_missing(text)
-    return plain_digits(text.mask(missing) if missing.any() else text)
-
-
-def _ungrouped(text: pd.Series, mark: str) -> pd.Series:
-    return text.str.replace("[, '’]" if mark == "." else "[. '’]", "", regex=True).str.replace(",", ".")
-
-
-def _floats(text: pd.Series) -> Floats:
-    return np.array(pa.array(text).cast(pa.float64()), dtype=float)
-
-
-def are_months(text: pd.Series) -> bool:
-    """Whether these are months such as 2024-03, and not seasons such as 2010-11 and 2011-12."""
-    if not text.str.fullmatch("[12][0-9]{3}-(?:0[1-9]|1[0-2])").all():
-        return False
-    return any(int(month[5:]) != (int(month[:4]) + 1) % 100 for month in text)
-
-
-def date_readings(text: pd.Series) -> dict[str, pd.Series]:
-    """The column with the day first and with the month first; NaT where a cell is no such date."""
+    """The column under each decimal mark that reads all of it."""
     codes, distinct = pd.factorize(text)
-    parts = pd.Series(distinct).str.extract(rf"(?s)^(.*?)(?:[T ]({_CLOCK}))?$")
-    # 24-01-31 may start with the year or end with it.
-    days = parts[0].mask(parts[0].str.fullmatch(r"[0-9]{2}-[0-9]{2}-[0-9]{2}"))
-    days = days.str.replace(r"[/, ]+", "-", regex=True)
-    clocks = parts[1].fillna("0:00")
-    # Midnights stay on their own dates, whatever the time zone; other times are compared in UTC.
-    if clocks.str.fullmatch(r"0?0:00(?::00(?:\.0+)?)?(?: ?[-+ZU].*)?").all():
-        clocks[:] = "0:00"
-    moments = pd.to_datetime("2000-01-01 " + clocks, format="mixed", utc=True, errors="coerce")
-    times = moments - pd.Timestamp("2000-01-01", tz="UTC")
-    readings = {}
-    for order, formats in _ORDERED_FORMATS.items():
-        found = pd.Series(pd.NaT, days.index, dtype="datetime64[us]")
-        for form in (*_CLEAR_FORMATS, *formats):
-            found = found.fillna(pd.to_datetime(days[found.isna()], format=form, errors="coerce"))
-        # A year written as 50 to 68 would land in this century, where nobody has data yet.
-        found = found.mask((found.dt.year >= 2050) & ~days.str.contains("[0-9]{4}"))
-        readings[order] = pd.Series((found + times).to_numpy()[codes], text.index, name=text.name)
-    return readings
+    missing = is_missing(distinct)
+    readings = {mark: read_numbers(pd.Series(distinct), mark) for mark in NUMBERS}
+    return {mark: values[codes] for mark, values in readings.items() if (np.isnan(values) == missing).all()}
+
+
+def settled(readings: dict[str, Floats], text: pd.Series, decimal: str | None) -> Floats | None:
+    """The reading that the values or ``decimal`` decide on. With "?", even 1.234 may be a thousand."""
+    if len(readings) == 2 and not np.array_equal(readings["."], readings[","], equal_nan=True):
+        return readings.get(decimal or ("?" if text.str.contains(",").any() else "."))
+    return next(iter(readings.values()), None)
+
+
+def are_seasons(text: pd.Series) -> bool:
+    """Whether these are seasons such as 2010-11 and 2011-12, rather than months."""
+    return all(re.fullmatch(rf"{_YEAR}[-/]\d\d", s) and (int(s[:4]) + 1) % 100 == int(s[5:]) for s in text)
+
+
+def _spelt_out(day: str, order: str) -> str:
+    """A date in a form that leaves pandas nothing to guess, or else an empty text."""
+    # 24-01-31 may start with the year or end with it, and a year of 50 to 68 may be in either century.
+    if not re.fullmatch(rf"(?!\d\d-\d\d-\d\d$|.*\D(?:5\d|6[0-8])$)(?:{_DAY}|{_YEAR}(?:\d\d){{1,2}})", day):
+        return ""
+    if not re.search(r"\d{4}", day):
+        day = f"{day[:-2]}{19 if day[-2:] > '50' else 20}{day[-2:]}"
+    if quarter := re.search(r"[Qq]([1-4])", day):
+        return f"{day.replace(quarter[0], '').strip('-/ ')}-{3 * int(quarter[1]) - 2}"
+    day = re.sub(r"^(\d{4})(?:[- ]?[Mm]|(?=\d\d$))(\d+)$", r"\1-\2", day)
+    year_first = r"\3-\2-\1" if order == "dmy" or "." in day else r"\3-\1-\2"
+    return re.sub(r"^(\d\d?)\D(\d\d?)\D(\d{4})$", year_first, day)
+
+
+def read_dates(text: pd.Series, order: str) -> pd.Series:
+    """With the day or the month first, as ``order`` says; NaT where a cell is no such date."""
+    days, clocks, offsets = (part for _, part in text.str.extract(rf"(?s)^(.*?){_TIME}$").items())
+    days = days.map({day: _spelt_out(day, order) for day in days.unique()})
+    parts = days, "1970-01-01 " + clocks.fillna("")
+    day, time = (pd.to_datetime(part, format="mixed", errors="coerce").dt.as_unit("us") for part in parts)
+    local = (day + (time - pd.Timestamp("1970-01-01"))).rename(text.name)
+    return with_zone(local, offsets) if offsets.notna().any() else local

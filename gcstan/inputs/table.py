@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,24 +11,15 @@ import pyarrow as pa
 
 from gcstan.arrays import Floats
 from gcstan.errors import DataError
-from gcstan.inputs.cells import check_shape, read_cells
-from gcstan.inputs.columns import dates, labels, numbers, require_column, settled, truth_values, typed
-from gcstan.inputs.files import read_bytes
+from gcstan.inputs.cells import read_cells
+from gcstan.inputs.columns import dates, labels, numbers, require_column, typed
+from gcstan.inputs.doubts import warn_if_garbled
+from gcstan.inputs.files import STATISTICAL, read_bytes, read_parquet, read_statistical
 from gcstan.inputs.layout import find_table
-from gcstan.inputs.origin import Origin, file_origin, origin_of, where
-from gcstan.inputs.spelling import DASHES, clean_name, number_readings
+from gcstan.inputs.origin import origin_of, where
+from gcstan.inputs.spelling import DASHES, clean_name, number_readings, settled, truth_values
 
-__all__ = [
-    "TableFile",
-    "TableSource",
-    "dates",
-    "labels",
-    "numbers",
-    "read_table",
-    "require_column",
-    "typed",
-    "where",
-]
+__all__ = ["dates", "labels", "numbers", "read_parquet", "read_table", "require_column", "typed", "where"]
 
 type TableSource = pd.DataFrame | str | os.PathLike[str]
 
@@ -56,7 +47,7 @@ def read_table(
     dates: str | None = None,
     sheet: str | None = None,
 ) -> pd.DataFrame:
-    """Read a DataFrame, or a CSV, TSV, Excel or Parquet file.
+    """Read a DataFrame, or a text, Excel, Parquet, Stata, SPSS or SAS file.
 
     Columns that plainly hold numbers become numbers. The others stay text, as written.
 
@@ -68,19 +59,11 @@ def read_table(
         sheet: The name of a workbook's sheet; by default the first that holds a table.
     """
     if isinstance(source, TableFile):
-        return read_table(
-            source.path,
-            text=text,
-            encoding=encoding or source.encoding,
-            decimal=decimal or source.decimal,
-            dates=dates or source.dates,
-            sheet=sheet or source.sheet,
-        )
+        source, encoding, decimal, dates, sheet = astuple(source)
     if decimal not in (None, ".", ","):
         raise DataError(f"decimal must be '.' or ',', not {decimal!r}.")
     if dates not in (None, "dmy", "mdy"):
         raise DataError(f"dates must be 'dmy' or 'mdy', not {dates!r}.")
-
     if isinstance(source, str | os.PathLike):
         ids = {clean_name(name) for name in ([text] if isinstance(text, str) else text)}
         data = _read_file(Path(source).expanduser(), ids, encoding, decimal, sheet)
@@ -89,11 +72,8 @@ def read_table(
     data = data.set_axis([clean_name(name) for name in data.columns], axis=1)
     if len(data) == 0:
         raise DataError("The table has no rows.")
-    origin = origin_of(data).copy()
-    if decimal:
-        origin["decimal"] = decimal
-    if dates:
-        origin["dates"] = dates
+    options = {"decimal": decimal, "dates": dates}
+    origin = origin_of(data) | {name: value for name, value in options.items() if value}
     data.attrs = {"gcstan": origin} if origin else {}
     return data
 
@@ -117,54 +97,32 @@ def _read_file(
     content = read_bytes(path)
     if content.startswith(b"PAR1\x15"):
         return read_parquet(content, path)
-    cells = read_cells(content, path, encoding=encoding, sheet=sheet, decimal=decimal)
+    if kind := STATISTICAL.match(content):
+        return read_statistical(content, path, str(kind.lastgroup), encoding)
+    cells = read_cells(content, path, encoding, sheet, decimal)
+    if cells.separator and not encoding:
+        warn_if_garbled(content, path)
     body = find_table(cells, path)
-    origin: Origin = file_origin(path.name, cells.unit, body.index.to_numpy())
     columns = [column for _, column in body.reset_index(drop=True).items()]
-    readings = {
-        place: number_readings(column)
-        for place, column in enumerate(columns)
-        if clean_name(column.name) not in ids
-    }
-    if decimal := decimal or cells.decimal or _decimal_mark(list(readings.values()), cells.separator):
-        origin["decimal"] = decimal
-    for place, found in readings.items():
-        columns[place] = _converted(columns[place], settled(found, columns[place], decimal))
-    data = pd.concat(columns, axis=1)
-    data.attrs["gcstan"] = origin
+    readings = [{} if clean_name(column.name) in ids else number_readings(column) for column in columns]
+    decimal = decimal or _decimal_mark(readings, cells.separator)
+    data = pd.concat([_converted(*pair, decimal) for pair in zip(columns, readings, strict=True)], axis=1)
+    skipped = " ".join(map(str, pd.RangeIndex(1, body.index[-1]).difference(body.index)))
+    data.attrs["gcstan"] = {"file": path.name, "unit": cells.unit, "skipped": skipped, "decimal": decimal}
     return data
 
 
-def read_parquet(content: bytes, path: Path) -> pd.DataFrame:
-    from pyarrow import parquet
-
-    try:
-        file = parquet.ParquetFile(pa.BufferReader(content))
-        check_shape(path, file.metadata.num_rows, file.metadata.num_columns)
-        data = file.read().to_pandas()
-    except (pa.ArrowException, OSError) as error:
-        raise DataError(f"Cannot read {path.name} as Parquet: {error}") from None
-    # pandas stores its index as a column, and other programs show it as one.
-    named = [name for name in data.index.names if name is not None and name not in data.columns]
-    return data.reset_index(named) if named else data
-
-
-def _decimal_mark(readings: list[dict[str, Floats]], separator: str | None) -> str | None:
+def _decimal_mark(readings: list[dict[str, Floats]], separator: str) -> str:
     """The mark that the file's clear columns agree on, as far as it tells anything about the others."""
     shown = {mark for found in readings if len(found) == 1 for mark in found}
-    if separator is None:
-        return None
-    if shown == {"."}:
-        return "."
-    if separator == ",":
-        return None
-    if shown == {","}:
-        return ","
-    return "?" if shown or separator == ";" else None
+    # Between commas a comma shows little, and a workbook's stored numbers show nothing.
+    if (separator == "," and shown != {"."}) or (not separator and shown != {","}):
+        return ""
+    return shown.pop() if len(shown) == 1 else "?" * (bool(shown) or separator == ";")
 
 
-def _converted(text: pd.Series, values: Floats | None) -> pd.Series:
-    if values is None:
+def _converted(text: pd.Series, readings: dict[str, Floats], decimal: str) -> pd.Series:
+    if (values := settled(readings, text, decimal)) is None:
         truth = truth_values(text)
         return text if truth is None else truth
     missing = np.isnan(values)

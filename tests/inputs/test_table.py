@@ -5,16 +5,18 @@ import datetime
 import gzip
 import io
 import warnings
+import zipfile
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyreadstat
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gcstan.errors import DataError, GcstanWarning
-from gcstan.inputs import cells, files
+from gcstan.inputs import files
 from gcstan.inputs.table import TableFile, dates, labels, numbers, read_table, typed
 
 CLEAN = """region,town name,cases,expected,day
@@ -79,6 +81,10 @@ SAME = {
     "trailing separator in rows": CLEAN.replace("\n", ",\n").replace("day,", "day"),
     "row numbers": joined([["", *ROWS[0]], *([n, *row] for n, row in enumerate(ROWS[1:], 1))]),
     "write.table": joined([ROWS[0], *([n, *row] for n, row in enumerate(ROWS[1:], 1))], "\t"),
+    "aligned": "\n".join("  ".join(f'"{cell}"'.rjust(14) for cell in row) for row in ROWS),
+    "write.table's spaces": joined(
+        [ROWS[0], *([n, *row] for n, row in enumerate(ROWS[1:], 1))], " ", quoting=1
+    ),
     "decimal commas": with_column(3, ["1234,5", "2,25", ",125", "-4,5"], separator=";"),
     "commas in titles too": "Cases, 2024\nBy town, all ages\nSimulated, sorry\n"
     + with_column(3, ["1234,5", "2,25", "0,125", "-4,5"], separator=";"),
@@ -108,6 +114,135 @@ def test_other_containers(read, tmp_path):
     assert_clean(read_table(frame.rename(columns={"cases": " cases "})))
 
 
+def zipped(**members):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+    return content.getvalue()
+
+
+def test_a_zipped_table(read, monkeypatch):
+    assert_clean(read(zipped(**{"data/": "", "data/t.csv": CLEAN, "__MACOSX/data/._t.csv": "x"}), "t.ZIP"))
+    with pytest.raises(DataError, match="one file, but holds 'a', 'b'"):
+        read(zipped(a=CLEAN, b=CLEAN), "t.zip")
+    with pytest.raises(DataError, match=r"Cannot read .*t\.zip"):
+        read(zipped(a=CLEAN)[:-30], "t.zip")
+    monkeypatch.setattr(files, "MAX_BYTES", 1000)
+    with pytest.raises(DataError, match="the limit"):
+        read(zipped(a="1\n" * 1000), "t.zip")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [("dta", {"version": 13}), ("dta", {}), ("sav", {}), ("sav", {"compress": True}), ("xport", {})],
+)
+def test_files_of_stata_spss_and_sas(read, tmp_path, kind, options):
+    frame = read(CLEAN).rename(columns={"town name": "town"})
+    frame = frame.assign(
+        day=pd.to_datetime(frame["day"]).dt.date,
+        town=["Aue", "Köln", "Bonn", "Ulm"] if options != {"version": 13} else list("abcd"),
+    )
+    getattr(pyreadstat, f"write_{kind}")(frame, tmp_path / "stored", **options)
+    content = (tmp_path / "stored").read_bytes()
+    data = read(content, f"table.{kind}")
+    assert labels(data, "town").tolist() == frame["town"].tolist()
+    assert_clean(data.assign(**{"town name": [row[1] for row in ROWS[1:]]}))
+    with pytest.raises(DataError, match="as a Stata, SPSS or SAS file"):
+        read(content[:150], f"table.{kind}")
+
+
+@pytest.mark.parametrize("kind", ["dta", "sav"])
+def test_value_labels_make_a_factor_only_if_every_value_has_one(tmp_path, kind):
+    frame = pd.DataFrame({"dose": [2.0, 1, np.nan], "age": [30.0, 99, 41]})
+    named = {"dose": {1: "low", 2: "high", 3: "unused"}, "age": {99: "refused"}}
+    getattr(pyreadstat, f"write_{kind}")(frame, tmp_path / "stored", variable_value_labels=named)
+    with pytest.warns(GcstanWarning, match="'age' .* as numbers.*99 = refused"):
+        data = read_table(tmp_path / "stored")
+    assert list(data["dose"].cat.categories) == ["low", "high"]
+    assert data["dose"].cat.codes.tolist() == [1, 0, -1]
+    assert data["age"].tolist() == [30, 99, 41]
+
+
+def test_row_names_and_escaped_quotes_of_r(read):
+    with pytest.warns(GcstanWarning, match="R's row names"):
+        data = read('"y" "name"\n"7" 3 "the \\"old\\" mill"\n"2" NA "New Town"\n')
+    np.testing.assert_array_equal(data["y"], [3, np.nan])
+    assert data["name"].tolist() == ['the "old" mill', "New Town"]
+
+
+REMARKS = [f"Remark {n}: " + "words, with commas and spaces " * (n % 5) for n in range(60)]
+
+
+@pytest.mark.parametrize("separator", "\t,")
+def test_an_export_with_a_column_of_remarks_and_long_notes(read, separator):
+    rows = [
+        ["Notes", "Place", "Place Code", "Sex", "Deaths", "People"],
+        ["", "Hill, ZZ", "01001", "Female", "Suppressed", 900],
+        ["", "Hill, ZZ", "01001", "Male", 21, 800],
+        ["Total", "Hill, ZZ", "01001", "", 25, 1700],
+        ["", "Dale, ZZ", "01003", "Female", 30, 1000],
+        ["Total", "Dale, ZZ", "01003", "", 30, 1000],
+        ["Total", "", "", "", 55, 2700],
+    ]
+    notes = "".join(f'"{line}"\n' for line in ["---", *REMARKS])
+    with pytest.warns(GcstanWarning) as caught:
+        data = read(joined(rows, separator) + notes)
+    assert [str(w.message) for w in caught] == [
+        "Left out the note that starts on line 8 of table.csv.",
+        "Left out the totals on line 4, 6, 7 of table.csv.",
+    ]
+    assert data["Deaths"].tolist() == ["Suppressed", "21", "30"]
+    assert data["Place Code"].tolist() == ["01001", "01001", "01003"]
+    with pytest.raises(DataError, match=r"'Female', 'Male' in lines 2, 3, 5 of"):
+        numbers(data, "Sex")
+
+
+@pytest.mark.parametrize("years", [1, 3])
+def test_an_export_with_titles_years_for_names_and_notes(read, years):
+    names = [str(2020 + year) for year in range(years)]
+    rows = [["Município", *names], ["110001 São João", *[4] * years], ["110002 Três Rios", *[7] * years]]
+    table = joined([*rows, ["Total", *[11] * years]], ";", quoting=csv.QUOTE_STRINGS)
+    titles = " Óbitos inventados\nÓbitos por Município, e por Ano\nPeríodo:2020-2022\n"
+    notes = " Fonte: nenhuma; são inventados\n Notas:\n Em 2021, nada mudou, nem antes.\n"
+    with pytest.warns(GcstanWarning, match="Left out the (note|totals)"):
+        data = read((titles + table + notes).encode("cp1252"))
+    assert data.to_dict("list") == {"Município": [rows[1][0], rows[2][0]]} | {name: [4, 7] for name in names}
+
+
+@pytest.mark.parametrize("place", range(1, 6))
+def test_a_row_called_total_is_left_out_wherever_it_is(read, place):
+    with pytest.warns(GcstanWarning, match=f"totals on line {place + 1} "):
+        assert_clean(read(joined([*ROWS[:place], ["", "Grand total", 15, "", ""], *ROWS[place:]])))
+
+
+def test_one_column_of_names_is_not_split_at_its_spaces(read):
+    assert read("town\nNew York\nSan Jose\nUlm\n")["town"].tolist() == ["New York", "San Jose", "Ulm"]
+    assert read("new cases\n1\n2\n")["new cases"].tolist() == [1, 2]
+
+
+def test_decimal_commas_between_spaces(read):
+    assert read("y x\n1 2,5\n3 4,5\n").to_dict("list") == {"y": [1, 3], "x": [2.5, 4.5]}
+
+
+@pytest.mark.parametrize(
+    ("towns", "encoding"),
+    [
+        ("Łódź Gdańsk", "cp1250"),
+        ("Győr Pécs", "cp1250"),
+        ("Москва Омск", "cp1251"),
+        ("München Köln", "mac_roman"),
+    ],
+)
+def test_garbled_letters_are_announced(read, towns, encoding):
+    content = joined([["y", "town"], *enumerate(towns.split())]).encode(encoding)
+    with pytest.warns(GcstanWarning, match="read as Windows-1252.*--encoding"):
+        read(content)
+    with warnings.catch_warnings(action="error"):
+        assert read(content, encoding=encoding)["town"].tolist() == towns.split()
+
+
 def workbook(**sheets):
     book, content = openpyxl.Workbook(), io.BytesIO()
     book.remove(book.active)
@@ -132,6 +267,8 @@ def test_workbooks(read):
         read(both, "table.xlsx", sheet="Data")
     mixed = read(workbook(data=[["stored", "typed", "grouped"], [1.234, "2,5", "1.200"]]), "table.xlsx")
     assert mixed.iloc[0].tolist() == [1.234, 2.5, 1200]
+    with pytest.raises(DataError, match="--decimal"):
+        numbers(read(workbook(data=[["stored", "typed"], [0.5, "1,234"]]), "table.xlsx"), "typed")
     with pytest.raises(DataError, match=r"'x' in row 3 of table\.xlsx"):
         numbers(read(workbook(data=[["y"], [1], ["x"]]), "table.xlsx"), "y")
 
@@ -141,6 +278,8 @@ def test_workbooks(read):
     [
         ("Total,,15,1232.375,\n", "totals on line 6"),
         ("\nSource: simulated\nProvisional\n", "note that starts on line 7"),
+        ("Source: simulated, in part\nProvisional\n", "note that starts on line 6"),
+        ("Counts are provisional\n", "note that starts on line 6"),
     ],
 )
 def test_what_is_left_out_is_announced(read, ending, message):
@@ -164,6 +303,7 @@ def test_what_is_left_out_is_announced(read, ending, message):
         ("a,b\nx,1\ny,2\nTotal,9\n", "row of totals"),
         (b"PK\x03\x04broken", "as a workbook"),
         (b"PAR1\x15broken", "as Parquet"),
+        (bytes(12) + bytes.fromhex("c2ea8160") + bytes(300), "SAS file"),
         (bytes(range(256)) * 4, "not a text file"),
     ],
 )
@@ -180,7 +320,7 @@ def test_paths_and_limits(read, tmp_path, monkeypatch):
     ):
         with pytest.raises(DataError, match=message):
             read_table(path)
-    monkeypatch.setattr(cells, "MAX_ROWS", 3)
+    monkeypatch.setattr(files, "MAX_ROWS", 3)
     with pytest.raises(DataError, match="limit of 3 rows"):
         read(CLEAN)
     monkeypatch.setattr(files, "MAX_BYTES", 1000)
@@ -241,10 +381,46 @@ def test_months_are_dates_and_seasons_are_labels():
     assert typed(frame, "season").tolist() == ["2010-11", "2011-12"]
 
 
-def test_time_zones_keep_days_and_hours_evenly_spaced():
-    for step in ("D", "h"):
-        times = pd.date_range("2024-03-30", periods=40, freq=step, tz="Europe/Berlin")
-        assert dates(pd.DataFrame({"t": times}), "t").diff().nunique() == 1
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "2024-04",
+        "2024/04",
+        "2024/4",
+        "04/2024",
+        "4-2024",
+        "2024M04",
+        "2024m4",
+        "Apr 2024",
+        "April-2024",
+        "2024 Apr",
+    ]
+    + [f"2024{gap}Q2" for gap in ("", "-", " ")]
+    + ["2024q2", "Q2 2024", "Q2/2024", pd.Period("2024-04"), pd.Period("2024Q2")],
+)
+def test_months_and_quarters_are_their_first_days(spelling):
+    assert typed(pd.DataFrame({"t": [spelling]}), "t")[0] == pd.Timestamp("2024-04-01")
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(
+    st.lists(st.datetimes(datetime.datetime(1969, 1, 1), datetime.datetime(2049, 12, 31)), max_size=4),
+    st.sampled_from(
+        ["%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%y", "%d-%b-%y", "%d%b%Y", "%B %d, %Y"]
+    ),
+    st.sampled_from([" %H:%M", "T%H:%M:%S", " %I:%M %p"]),
+)
+def test_any_time_survives_writing(times, day, clock):
+    times = pd.DatetimeIndex([*times, "2024-01-31"]).floor("min")
+    assert typed(pd.DataFrame({"t": times.strftime(day + clock)}), "t").tolist() == list(times)
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/New_York", "Asia/Kolkata", "UTC"])
+def test_written_offsets_keep_both_the_moment_and_the_clock(read, zone):
+    times = pd.date_range("2024-03-01", periods=300, freq="23h", tz=zone)
+    found = typed(read(pd.DataFrame({"t": times}).to_csv(index=False)), "t")
+    assert found.tolist() == list(times)
+    assert found.dt.hour.tolist() == list(times.hour)
 
 
 @pytest.mark.parametrize("stray", ["about 3", "<5", "12%", "#DIV/0!", "1,5"])
@@ -256,12 +432,19 @@ def test_a_stray_word_never_makes_a_factor(read, stray):
         typed(pd.DataFrame({"x": [1.5, 2.5, stray]}, index=list("abc")), "x")
 
 
+@pytest.mark.parametrize("negative", ["({})", "{}-"])
+def test_an_accountants_negatives_never_make_a_factor(negative):
+    with pytest.raises(DataError, match="where a number belongs"):
+        typed(pd.DataFrame({"x": ["0.5", negative.format(1.5), negative.format(2.5)]}), "x")
+
+
 def test_na_stays_a_label(read):
     codes = read("region,y\nNA,1\nEU,2\nAS,NA\n")
     assert typed(codes, "region").tolist() == labels(codes, "region").tolist() == ["NA", "EU", "AS"]
     words = read("sex,y\nmale,1\nNA,2\nNone,3\n")
     with pytest.raises(DataError, match=r"'NA' in line 3 .* missing value.*C\(sex\)"):
         typed(words, "sex")
+    assert typed(read("test,y\n+,1\n-,2\n"), "test").tolist() == ["+", "-"]
     with pytest.warns(GcstanWarning, match="kept as a label"):
         assert labels(words, "sex").tolist() == ["male", "NA", "None"]
 
@@ -313,6 +496,7 @@ WORDS = st.text("abcéüßñÅ€ ,;\"'-", min_size=1, max_size=8).map(lambda wo
 VALUES = st.floats(allow_nan=False, allow_infinity=False)
 
 
+@pytest.mark.filterwarnings("ignore::gcstan.errors.GcstanWarning")
 @settings(derandomize=True, deadline=None, max_examples=100)
 @given(
     rows=st.lists(st.tuples(WORDS, st.integers(0, 10**6), VALUES), max_size=6),
@@ -321,12 +505,13 @@ VALUES = st.floats(allow_nan=False, allow_infinity=False)
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
     line_end=st.sampled_from(["\n", "\r\n", "\n\n"]),
     title=st.sampled_from(["", "A title\n", "Counts, by place\n\n"]),
+    note=st.sampled_from(["", "Source: none, really\n", "\nThese counts are not final\n"]),
 )
-def test_any_table_survives_saving(tmp_path_factory, rows, separator, mark, encoding, line_end, title):
+def test_any_table_survives_saving(tmp_path_factory, rows, separator, mark, encoding, line_end, title, note):
     rows = [*rows, ("first", 1, 0.5)]
     written = [[word, count, repr(value).replace(".", mark)] for word, count, value in rows]
     path = tmp_path_factory.getbasetemp() / "any.csv"
-    text = title + joined([["name", "y", "x"], *written], separator)
+    text = title + joined([["name", "y", "x"], *written], separator) + note
     path.write_bytes(text.replace("\n", line_end).encode(encoding))
     data = read_table(path)
     assert list(zip(labels(data, "name"), numbers(data, "y"), numbers(data, "x"), strict=True)) == rows

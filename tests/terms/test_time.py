@@ -86,10 +86,12 @@ def test_dates_with_gaps_fall_on_their_calendar(frequency):
     )
 
 
-@pytest.mark.parametrize("frequency", ["h", "D"])
+@pytest.mark.parametrize("frequency", ["h", "6h", "24h", "D", "W", "MS"])
 def test_a_change_of_the_clocks_is_no_gap(frequency):
     dates = pd.date_range("2021-10-30", periods=40, freq=frequency, tz="Europe/Berlin")
-    assert term("ar1(t)", series(dates)).size == 40
+    process = term("ar1(t)", series(dates))
+    assert list(process.effect()[0]) == list(dates)
+    np.testing.assert_array_equal(process.design(series(dates)).toarray(), np.eye(40))
 
 
 def test_rounded_decimal_years_are_months():

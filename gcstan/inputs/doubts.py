@@ -1,0 +1,142 @@
+"""Cells that would change an answer if they were taken as they stand."""
+
+import io
+import re
+import unicodedata
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import chardet
+import numpy as np
+import pandas as pd
+
+from gcstan.arrays import Floats, Mask
+from gcstan.errors import DataError
+from gcstan.inputs.files import ENCODINGS
+from gcstan.inputs.origin import holds, origin_of, warn, where
+from gcstan.inputs.spelling import TOTAL
+
+# Spreadsheets write their errors in the user's language.
+_ERROR = r"#¡?[A-ZÀ-Ý/0]+[!?]|#(?:NV|N/D|N/B|#+)|Err:[0-9]{3}"
+_FORMULA = r"=[-+(]*[A-Za-z$'].*|=[0-9.]+[-+*/^].+"
+_ALL = rf"(?i:.*\b(?:{TOTAL}|(?-i:[Aa]ll)|both|overall)(?:\W.*)?)"
+_ENCODINGS = (
+    *ENCODINGS,
+    *(f"cp{page}" for page in (850, 932, 949, *range(1250, 1258))),
+    "gb18030",
+    "macroman",
+)
+
+
+def warn_if_garbled(content: bytes, path: Path) -> None:
+    """No byte says which legacy encoding a file has, so a likelier one than Windows-1252 is mentioned."""
+    likeliest = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content))["encoding"]
+    if content.isascii() or not likeliest or likeliest.lower().startswith(("utf", "windows-1252")):
+        return
+    for word in re.finditer(rb"(?<![A-Za-z])[A-Za-z]*[\x80-\xff][A-Za-z\x80-\xff]*", content):
+        read, other = (word[0].decode(name, "replace") for name in ("cp1252", likeliest))
+        if read != other:
+            warn(
+                f"{path.name} is not Unicode, and was read as Windows-1252. It has {read!r}, which would be "
+                f"{other!r} in {likeliest}. Name its encoding with encoding= (--encoding)."
+            )
+            return
+
+
+def mark_formulas(rows: list[list[Any]], workbook: bytes, sheet: int) -> None:
+    """Programs that write formulas store no result, or a 0 and a request to calculate on opening."""
+    archive, part = zipfile.ZipFile(io.BytesIO(workbook)), f"xl/worksheets/sheet{sheet + 1}.xml"
+    if part not in archive.namelist():
+        return
+    zero = "0?" if b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml") else ""
+    cell = rf'<c r="([A-Z]+)(\d+)"(?![^>]*"str")[^>]*><f[^>]*>(?:([^<]*)</f>)?(?:<v ?/>|<v>{zero}</v>)?</c>'
+    width = len(rows[0]) if rows else 0
+    for letters, row, formula in re.findall(cell, archive.read(part).decode(errors="replace")):
+        column = sum((ord(letter) - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+        # Such cells may lie beyond all that hold a value.
+        rows.extend([""] * width for _ in range(int(row) - len(rows)))
+        if column > width:
+            rows[:] = [cells + [""] * (column - width) for cells in rows]
+            width = column
+        rows[int(row) - 1][column - 1] = f"={formula or 'formula'}"
+
+
+def without_errors(data: pd.DataFrame, column: str, *, response: bool) -> pd.DataFrame:
+    """Refuse what a spreadsheet failed to compute. Only a workbook's response can do without it."""
+    if data[column].dtype.kind != "O":
+        return data
+    text = data[column].astype("str")
+    if (rows := text.str.fullmatch(_FORMULA)).any() and "file" in origin_of(data):
+        fix = "Open the file in a spreadsheet, and save it again."
+        raise DataError(f"{holds(data, text, rows)}, a formula that was never calculated. {fix}")
+    if not (rows := text.str.fullmatch(_ERROR)).any():
+        return data
+    if not response or origin_of(data).get("unit") != "row":
+        raise DataError(f"{holds(data, text, rows)}, a spreadsheet's error. Mend it, or remove the row.")
+    warn(f"{holds(data, text, rows)}, a spreadsheet's error, which was read as missing.")
+    data = data.copy(deep=False)
+    data[column] = text.mask(rows, "")
+    return data
+
+
+def likeness(label: str) -> str:
+    """What a label shares with its slips of case, width, spacing, invisible characters and leading zeros."""
+    spaced = " ".join(unicodedata.normalize("NFKC", label).split())
+    visible = "".join(filter(str.isprintable, spaced))
+    return re.sub(r"^0+(?=\d+$)", "", visible.strip().rstrip(".").casefold())
+
+
+def check_levels(data: pd.DataFrame, labels: pd.Series, *, declared: bool) -> None:
+    """Levels that look alike. They may be meant, as genotypes are, where they were ``declared`` labels."""
+    seen: dict[str, str] = {}
+    for label in map(str, labels.value_counts().loc[lambda rows: rows > 0].index):
+        if (usual := seen.setdefault(likeness(label), label)) != label:
+            cells = holds(data, labels.astype("str"), (labels == label).to_numpy())
+            slip = "case, spacing, leading zeros, a final point or invisible characters"
+            advice = "They are two levels." if declared else f"If they are two, write C({labels.name})."
+            message = f"{cells}, which differs from {usual!r} only in {slip}. Spell them alike. {advice}"
+            _object(data, message, sure=not declared)
+            return
+        # UTF-8 that some program has read as Windows-1252, or a letter that it gave up on.
+        if re.search("[ÂÃ][\x80-\xbf]|\ufffd", label):
+            warn(f"Column {labels.name!r} holds {label!r}, which a wrong encoding has garbled.")
+            return
+
+
+def check_totals(data: pd.DataFrame, name: str, counts: Floats) -> None:
+    """Rows whose counts are the sum of the others', under any label and in any place."""
+    for rows, sure in _totals(data, np.nan_to_num(counts, posinf=0, neginf=0)):
+        message = (
+            f"{name!r} in {where(data, rows)} is as much as in all other rows together, so that looks like "
+            "a total. Remove it."
+        )
+        escape = " If it is none, read the file with pandas and pass the DataFrame." * sure
+        _object(data, message + escape * ("file" in origin_of(data)), sure=sure)
+        return
+
+
+def _totals(data: pd.DataFrame, counts: Floats) -> Iterator[tuple[Mask, bool]]:
+    """Each set of such rows, and whether chance is ruled out: a few small counts add up easily."""
+    half, cases = counts.sum() / 2, np.count_nonzero(counts)
+    if half < 10 or cases < 3:
+        return
+    if counts.max() == half:
+        yield counts == half, bool(cases > 3 and cases * half >= 200)
+    for _, column in data.select_dtypes(["str", "object", "category"]).items():
+        codes, levels = pd.factorize(column.astype("str").fillna(""))
+        sums, sizes = np.bincount(codes, counts), np.bincount(codes)
+        called = np.asarray(levels.str.fullmatch(_ALL))
+        # A total may include suppressed counts. With subtotals, each case is in it up to three times.
+        if sums[called].sum() >= half and 2 * sizes[called].sum() <= sizes[~called].sum():
+            yield called[codes], sums[called].sum() in sums[~called].sum() * np.arange(1, 4)
+        if half >= 100 and (whole := (sums == half) & (3 * sizes <= len(codes))).any():
+            yield whole[codes], False
+
+
+def _object(data: pd.DataFrame, message: str, *, sure: bool) -> None:
+    """A file's reader is stopped. Whoever built a DataFrame has seen it, and is warned."""
+    if sure and "file" in origin_of(data):
+        raise DataError(message)
+    warn(message)
