@@ -51,7 +51,7 @@ def main():
 
     case = peers.smooth_case(500, recorded=1.2)
     truth = {"alpha": 2, "rw2(bin)": "sin(x)"}
-    scenario = gcstan.Scenario(case.formula, lambda rng: case.data, truth=truth)
+    scenario = gcstan.Scenario(case.formula, lambda rng: case.data, truth=truth, link="rate")
     one = gcstan.Study({"sine": scenario}, replications=1, priors=PAPER_GRID, method="laplace")
     # The first run also imports, as R-INLA's time leaves out starting R.
     timed(one, 1)

@@ -54,7 +54,10 @@ def main(arguments: list[str] | None = None) -> None:
 
     rows = team_rows(pd.read_csv(options.data / "matches_with_odds.csv", parse_dates=["date"]))
     print(f"Stand-in data, not the paper's: {len(rows):,} scores.\n")
-    fits = {family: gcstan.fit(FORMULA, rows, family=family, method="laplace", seed=1) for family in FAMILIES}
+    fits = {
+        family: gcstan.fit(FORMULA, rows, family=family, link="rate", method="laplace", seed=1)
+        for family in FAMILIES
+    }
     print(fits["gammacount"], gcstan.compare(fits).round(1).to_string(), sep="\n\n")
     fits["gammacount"].plot().savefig(options.output / "handball_effects.png")
 

@@ -24,7 +24,7 @@ from gcstan.engines.latent.model import LatentModel
 PAPER_FORMULA = "deaths ~ smoking + mrf(region, scale=False)"
 SOUND_FORMULA = "deaths ~ smoking + mrf(region) + offset(log(expected))"
 # The paper states no prior for the shape. This one is close to R-INLA's default.
-FAMILIES = {"gammacount": {}, "negbinomial": {"shape": "PCShape(7)"}, "poisson": {}}
+FAMILIES = {"gammacount": {"alpha": "PCDispersion(1)"}, "negbinomial": {"shape": "PCShape(7)"}, "poisson": {}}
 # Table 6's first column is about twice as far from the others as the stated prior would put it.
 SCALE_PRIORS = {"stated": "PCScale(1, 0.01)", "tighter": "PCScale(0.5, 0.01)"}
 
@@ -66,7 +66,14 @@ type Fits = dict[str, gcstan.Fit]
 def fit_families(formula: str, data: pd.DataFrame, graph: Path, scale: str = SCALE_PRIORS["stated"]) -> Fits:
     return {
         family: gcstan.fit(
-            formula, data, graph=graph, family=family, priors={"sd": scale, **own}, method="laplace", seed=1
+            formula,
+            data,
+            graph=graph,
+            family=family,
+            link="rate",
+            priors={"sd": scale, **own},
+            method="laplace",
+            seed=1,
         )
         for family, own in FAMILIES.items()
     }

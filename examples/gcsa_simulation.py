@@ -48,6 +48,7 @@ def study(n: int, functions: list[str], replications: int) -> gcstan.Study:
         f"{function} {dispersion}": gcstan.Scenario(
             "y ~ s(x)",
             partial(simulate, function=function, alpha=alpha, n=n),
+            link="rate",
             truth={"alpha": alpha, "s(x)": "f"},
             priors={"Intercept": "Normal(0, 10)"},
         )

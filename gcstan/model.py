@@ -33,6 +33,8 @@ class Model:
         graph: Neighbours, in any form that ``read_graph`` takes; for several maps, a dict by column.
         family: ``gammacount``, ``poisson`` or ``negbinomial``, alone or after ``hurdle_`` or
             ``zero_inflated_``; or ``jittered``.
+        link: ``mean``: exp η is the expected count. ``rate``: it is the gamma-count's event rate, as in the
+            GCSA paper and R-INLA.
         priors: Priors, or their spellings, by label. ``"sd"`` sets every scale and ``"slopes"`` every slope.
         dispersion: A formula such as ``"~ z"`` for the log of the dispersion.
         zero: A formula for the logit of a hurdle's or an inflation's probability of zero.
@@ -48,12 +50,20 @@ class Model:
         *,
         graph: Any = None,
         family: str = "gammacount",
+        link: str = "mean",
         priors: Mapping[str, Prior | str] | None = None,
         dispersion: str | None = None,
         zero: str | None = None,
     ) -> None:
         specification = build_specification(
-            formula, data, graph=graph, family=family, priors=priors, dispersion=dispersion, zero=zero
+            formula,
+            data,
+            graph=graph,
+            family=family,
+            link=link,
+            priors=priors,
+            dispersion=dispersion,
+            zero=zero,
         )
         object.__setattr__(self, "specification", specification)
         object.__setattr__(self, "_readers", Readers.of(data))
@@ -122,13 +132,16 @@ def fit(
     *,
     graph: Any = None,
     family: str = "gammacount",
+    link: str = "mean",
     priors: Mapping[str, Prior | str] | None = None,
     dispersion: str | None = None,
     zero: str | None = None,
     **options: Any,
 ) -> Fit:
     """Build a `Model` and fit it. ``options`` are those of `Model.fit`, such as ``method`` and ``seed``."""
-    model = Model(formula, data, graph=graph, family=family, priors=priors, dispersion=dispersion, zero=zero)
+    model = Model(
+        formula, data, graph=graph, family=family, link=link, priors=priors, dispersion=dispersion, zero=zero
+    )
     return model.fit(**options)
 
 

@@ -1,4 +1,4 @@
-// The gamma-count distribution: P(Y >= k) = G(k alpha, x), where x = alpha exp(eta) and G is the
+// The gamma-count distribution: P(Y >= k) = G(k alpha, x), where x = alpha * rate and G is the
 // regularised lower incomplete gamma function. Stan's own gamma_p is slow and has wrong gradients.
 //
 // Rows come in runs that share a count and a dispersion. A run is {count, position in alpha, rows}.
@@ -83,6 +83,9 @@ matrix contour_integral(real a, real width, real mu, int nodes, vector log_r) {
     flux_a += get_real(e);
     flux_b += get_real(f);
   }
+  // At a small alpha the mean link magnifies the fluxes' errors, so they come from their closed form.
+  if (a < 1) flux_a = a * exp((a - 1) * log(mu) - mu - lgamma(a + 1));
+  if (a + width < 1) flux_b = (a + width) * exp((a + width - 1) * log(mu) - mu - lgamma(a + width + 1));
   matrix[4, rows(log_r)] result;
   for (i in 1:rows(log_r)) {
     real r = exp(log_r[i]);
@@ -117,15 +120,15 @@ matrix contour_integral(real a, real width, real mu, int nodes, vector log_r) {
   return result;
 }
 
-/** For each eta: the log odds of Y >= k, k >= 1, and their derivatives in eta and log alpha. */
-matrix gamma_count_tail(real k, real alpha, vector eta) {
+/** For each log rate: the log odds of Y >= k, k >= 1, and their derivatives in it and in log alpha. */
+matrix gamma_count_tail(real k, real alpha, vector log_rate) {
   real a = k * alpha;
   real mu = a + 4;
   real h = contour_step(a, mu, 16);
-  vector[rows(eta)] log_r = eta + log(alpha / mu);
-  matrix[4, rows(eta)] integral = contour_integral(a, 0, mu, 16, log_r);
-  matrix[3, rows(eta)] result;
-  for (i in 1:rows(eta)) {
+  vector[rows(log_rate)] log_r = log_rate + log(alpha / mu);
+  matrix[4, rows(log_rate)] integral = contour_integral(a, 0, mu, 16, log_r);
+  matrix[3, rows(log_rate)] result;
+  for (i in 1:rows(log_rate)) {
     // The rule gives G when x is inside the parabola, and G - 1 when it is outside.
     int side = log_r[i] < 0 ? 1 : -1;
     real tail = side * integral[2, i];
@@ -142,25 +145,25 @@ matrix gamma_count_tail(real k, real alpha, vector eta) {
   return result;
 }
 
-/** For each eta: log P(Y = y), and its derivatives in eta and log alpha. */
-matrix gamma_count_mass(real y, real alpha, vector eta) {
+/** For each log rate: log P(Y = y), and its derivatives in it and in log alpha. */
+matrix gamma_count_mass(real y, real alpha, vector log_rate) {
   real a = y * alpha;
   real mu = a + alpha / 2 + 3;
-  matrix[3, rows(eta)] result;
+  matrix[3, rows(log_rate)] result;
   if (square(alpha) < 3.2 * mu) {
     int nodes = a < 4 ? 10 : 8;
-    vector[rows(eta)] log_r = eta + log(alpha / mu);
-    matrix[4, rows(eta)] integral = contour_integral(a, alpha, mu, nodes, log_r);
-    for (i in 1:rows(eta)) {
+    vector[rows(log_rate)] log_r = log_rate + log(alpha / mu);
+    matrix[4, rows(log_rate)] integral = contour_integral(a, alpha, mu, nodes, log_r);
+    for (i in 1:rows(log_rate)) {
       result[1, i] = integral[1, i] + log(integral[2, i]);
       result[2, i] = integral[3, i] / integral[2, i];
       result[3, i] = integral[4, i] / integral[2, i];
     }
   } else {
     // One parabola cannot serve both tails; but they are then so far apart that they can be subtracted.
-    matrix[3, rows(eta)] beyond = gamma_count_tail(y + 1, alpha, eta);
-    if (y > 0) result = gamma_count_tail(y, alpha, eta);
-    for (i in 1:rows(eta)) {
+    matrix[3, rows(log_rate)] beyond = gamma_count_tail(y + 1, alpha, log_rate);
+    if (y > 0) result = gamma_count_tail(y, alpha, log_rate);
+    for (i in 1:rows(log_rate)) {
       real odds = y > 0 ? result[1, i] : positive_infinity();
       real shared = odds > beyond[1, i] ? 1 / expm1(odds - beyond[1, i]) : 0;
       result[1, i] = log_inv_logit(odds) + log1m_inv_logit(beyond[1, i]) - log1p(shared);
@@ -174,35 +177,40 @@ matrix gamma_count_mass(real y, real alpha, vector eta) {
 
 /**
  * The tangent plane to the weighted sum of log P(Y = count): its slopes, then its intercept.
+ * All the arguments are data, so Stan tracks no gradients within.
  *
- * @param at The rows' eta, then log alpha.
+ * @param words The rows' eta, then log alpha.
  */
-vector gamma_count_plane(array[,] int runs, vector at, data vector weight) {
+vector gamma_count_plane(array[,] int runs, array[,] int words, data vector weight, data matrix link) {
   int n = rows(weight);
+  vector[size(words[1])] at = value_of_words(words);
+  matrix[n, 3] rate = gamma_count_log_rates(runs, at, n, link);
   vector[rows(at) + 1] plane = zeros_vector(rows(at) + 1);
   real intercept = 0;
   int done = 0;
   for (run in runs) {
     real log_alpha = at[n + run[2]];
-    real alpha = exp(log_alpha);
-    vector[run[3]] eta = segment(at, done + 1, run[3]);
-    matrix[3, run[3]] mass = gamma_count_mass(run[1], alpha, eta);
+    real held = gamma_count_held(log_alpha, link);
+    vector[run[3]] log_rate = sub_col(rate, done + 1, 1, run[3]);
+    matrix[3, run[3]] mass = gamma_count_mass(run[1], exp(held), log_rate);
+    real by_alpha = 0;
     for (i in 1:run[3]) {
-      real w = weight[done + i];
-      plane[done + i] = w * mass[2, i];
-      plane[n + run[2]] += w * mass[3, i];
-      intercept -= w * (mass[2, i] * eta[i] - (mass[1, i] - mass[3, i] * log_alpha));
+      int row = done + i;
+      real w = weight[row];
+      real by_rate = w * mass[2, i];
+      real by_eta = by_rate * rate[row, 2];
+      plane[row] = by_eta;
+      by_alpha += w * mass[3, i] + by_rate * rate[row, 3];
+      intercept += w * mass[1, i] - by_eta * at[row];
+    }
+    if (held == log_alpha) {
+      plane[n + run[2]] += by_alpha;
+      intercept -= by_alpha * log_alpha;
     }
     done += run[3];
   }
   plane[rows(at) + 1] = intercept;
   return plane;
-}
-
-/** The same from words. All its arguments are data, so Stan tracks no gradients within. */
-vector gamma_count_plane(array[,] int runs, array[,] int words, data vector weight) {
-  vector[size(words[1])] at = value_of_words(words);
-  return gamma_count_plane(runs, at, weight);
 }
 
 /** About how fast the slope in eta can change near its zero. */
@@ -213,14 +221,16 @@ real gamma_count_stiffness(array[,] int runs, vector alpha) {
 }
 
 /** The weighted sum of log P(Y = count) over the rows. */
-real gamma_count_lpmf(array[,] int runs, vector eta, vector alpha, data vector weight) {
+real gamma_count_lpmf(array[,] int runs, vector eta, vector alpha, data vector weight,
+                      data matrix link) {
   vector[rows(eta) + rows(alpha)] x = append_row(eta, log(alpha));
   real stiffness = gamma_count_stiffness(runs, alpha);
   array[2, rows(x)] int words = value_in_words(x, stiffness);
-  return dot_product(gamma_count_plane(runs, words, weight), append_row(x, 1.0));
+  return dot_product(gamma_count_plane(runs, words, weight, link), append_row(x, 1.0));
 }
 
-real gamma_count_lpmf(array[,] int runs, vector eta, real alpha, data vector weight) {
+real gamma_count_lpmf(array[,] int runs, vector eta, real alpha, data vector weight,
+                      data matrix link) {
   vector[1] alphas = rep_vector(alpha, 1);
-  return gamma_count_lpmf(runs | eta, alphas, weight);
+  return gamma_count_lpmf(runs | eta, alphas, weight, link);
 }

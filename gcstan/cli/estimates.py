@@ -32,6 +32,12 @@ def add_commands(commands: options.Commands) -> None:
     parser.add_argument("--kind", default="total", help="total (the default), or residual for the map alone")
     parser.add_argument("--threshold", type=float, default=1.0, metavar="X", help="for p_exceed (default: 1)")
     parser.add_argument("--baseline", type=float, metavar="X", help="the rate that counts as a risk of 1")
+    parser.add_argument(
+        "--adjust",
+        nargs="*",
+        metavar="COLUMN",
+        help="the covariates to standardise for; none gives crude risks",
+    )
 
     options.add_table_command(commands, "ratios", ratios, "print the rate ratio of each slope")
 
@@ -84,7 +90,11 @@ def effect(arguments: Namespace) -> None:
 
 def risk(arguments: Namespace) -> None:
     table = options.load_fit(arguments.fit).relative_risk(
-        arguments.term, kind=arguments.kind, threshold=arguments.threshold, baseline=arguments.baseline
+        arguments.term,
+        kind=arguments.kind,
+        threshold=arguments.threshold,
+        baseline=arguments.baseline,
+        adjust=arguments.adjust,
     )
     print_table(table, arguments.format)
 

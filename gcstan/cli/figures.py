@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _PLOTS = (
     "coefficients, risk, exceedance, priors, rootogram, pit, predicted, convergence, sensitivity, selection"
 )
-_PLOT_OPTIONS = ("term", "kind", "threshold", "baseline", "parameters")
+_PLOT_OPTIONS = ("term", "kind", "threshold", "baseline", "adjust", "parameters")
 
 
 def add_commands(commands: options.Commands) -> None:
@@ -27,6 +27,7 @@ def add_commands(commands: options.Commands) -> None:
     parser.add_argument("--kind", help="of risk: total (the default) or residual")
     parser.add_argument("--threshold", type=float, metavar="X", help="for exceedance (default: 1)")
     parser.add_argument("--baseline", type=float, metavar="X", help="the rate that counts as a risk of 1")
+    parser.add_argument("--adjust", nargs="*", metavar="COLUMN", help="the covariates to standardise for")
     purpose = "one to show in convergence or sensitivity; may be repeated"
     parser.add_argument("--parameter", dest="parameters", action="append", metavar="LABEL", help=purpose)
     _add_shapes(parser)

@@ -53,6 +53,9 @@ def _add_model_options(parser: options.Parser) -> None:
         "or jittered",
     )
     group.add_argument(
+        "--link", default="mean", help="mean (the default), or rate for the GCSA paper's and R-INLA's model"
+    )
+    group.add_argument(
         "--prior",
         action="append",
         default=[],
@@ -110,6 +113,7 @@ def _model(arguments: Namespace) -> "Model":
         options.table_file(arguments),
         graph=_graphs(arguments),
         family=arguments.family,
+        link=arguments.link,
         priors=options.unique(arguments.prior, "--prior"),
         dispersion=arguments.dispersion,
         zero=arguments.zero,

@@ -32,6 +32,9 @@ def show(text: object) -> None:
 def print_table(table: "pd.DataFrame | pd.Series", form: str) -> None:
     """Print what the library returned, index first: rounded for reading, or in full as CSV or JSON."""
     frame = table.to_frame(table.name or "value") if table.ndim == 1 else table
+    if frame.columns.name:
+        note(f"Note: {frame.columns.name}.")
+        frame = frame.rename_axis(columns=None)
     if form == "csv":
         _inert(frame).to_csv(sys.stdout, lineterminator="\n")
     elif form == "json":

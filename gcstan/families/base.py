@@ -14,7 +14,7 @@ type Counts = Floats | float
 class Parameters(NamedTuple):
     """A family's parameters. They broadcast against each other, with rows on the last axis."""
 
-    # The log rate η, offset included.
+    # The predictor η, offset included.
     eta: Floats
     # α, the negative binomial's shape or the jittered model's σ; None for Poisson.
     dispersion: Floats | None = None

@@ -10,6 +10,7 @@ from gcstan.errors import ModelError
 from gcstan.families.base import Parameters
 from gcstan.families.gamma_count import GammaCount
 from gcstan.families.interpolated import TIGHT, Interpolated
+from gcstan.families.mean_link import log_rate
 from gcstan.families.ranges import quantile
 from gcstan.families.renewal import event_variance
 
@@ -19,8 +20,8 @@ _FAMILY = GammaCount()
 class GammaCountDistribution:
     """The number of events in unit time, when waits are gamma with shape ``alpha`` and mean 1/``rate``.
 
-    ``alpha`` = 1 is Poisson; above 1 is under-dispersed, and below 1 over-dispersed. ``rate`` is exp(η),
-    which is not the mean. Arguments broadcast, and invalid parameters give NaN.
+    ``alpha`` = 1 is Poisson; above 1 is under-dispersed, and below 1 over-dispersed. ``rate`` is not the
+    mean; the method ``rate`` finds it from one. Arguments broadcast, and invalid parameters give NaN.
 
     >>> round(float(gammacount.mean(5, 1)), 3)
     0.592
@@ -67,9 +68,16 @@ class GammaCountDistribution:
         return _filled(Interpolated(_FAMILY, TIGHT).mean(parameters), valid)
 
     @np.errstate(all="ignore")
+    def rate(self, alpha: ArrayLike, mean: ArrayLike) -> Any:
+        """The rate that the mean link gives this mean. It underflows where α·mean is below about 0.001."""
+        _, parameters, valid = _arguments(0, alpha, mean)
+        found = np.exp(log_rate(parameters.eta, np.asarray(parameters.dispersion))[0])
+        return _filled(np.where(parameters.eta > -np.inf, found, 0), valid)
+
+    @np.errstate(all="ignore")
     def var(self, alpha: ArrayLike, rate: ArrayLike) -> Any:
         _, parameters, valid = _arguments(0, alpha, rate)
-        return _filled(event_variance(np.exp(parameters.eta), np.asarray(parameters.dispersion)), valid)
+        return _filled(event_variance(parameters.eta, np.asarray(parameters.dispersion)), valid)
 
     @np.errstate(all="ignore")
     def rvs(

@@ -10,8 +10,8 @@ from scipy import special
 from gcstan.arrays import Floats
 from gcstan.families.base import Counts, LogProbability, Parameters, pick
 from gcstan.families.contour import contour_log_pmf
-from gcstan.families.renewal import count_events, expected_events
-from gcstan.families.tails import TINY, TailDistribution
+from gcstan.families.renewal import count_events, expected_events, lower_gamma
+from gcstan.families.tails import TailDistribution
 
 # From this shape on, SciPy's series for G stops before it has converged once x is 4.5 sd below the shape.
 _LARGE_SHAPE = 2e4
@@ -38,14 +38,15 @@ class GammaCount(TailDistribution):
 
     def at_least(self, k: Counts, parameters: Parameters) -> Floats:
         alpha = self.alpha(parameters)
-        return _lower_gamma(alpha * k, alpha * np.exp(parameters.eta))
+        return _lower_gamma(alpha * k, parameters.eta + np.log(alpha))
 
     def log_tails(self, k: Floats, parameters: Parameters) -> tuple[Floats, Floats]:
         alpha = self.alpha(parameters)
-        shape, x = alpha * k, alpha * np.exp(parameters.eta)
+        shape, log_x = alpha * k, parameters.eta + np.log(alpha)
+        x = np.exp(log_x)
         upper = x < shape
         smaller = np.empty_like(x)
-        smaller[upper] = _lower_gamma(shape[upper], x[upper])
+        smaller[upper] = _lower_gamma(shape[upper], log_x[upper])
         smaller[~upper] = special.gammaincc(shape[~upper], x[~upper])
         return self.complete_tails(k, parameters, smaller, upper)
 
@@ -65,8 +66,8 @@ class GammaCount(TailDistribution):
         return expected_events(parameters.eta, np.asarray(self.alpha(parameters)))
 
     def rvs(self, parameters: Parameters, rng: np.random.Generator) -> Floats:
-        rate = np.broadcast_to(np.exp(parameters.eta), parameters.shape)
-        return count_events(rate, np.broadcast_to(self.alpha(parameters), rate.shape), rng)
+        log_rate = np.broadcast_to(parameters.eta, parameters.shape)
+        return count_events(log_rate, np.broadcast_to(self.alpha(parameters), log_rate.shape), rng)
 
 
 class Poisson(GammaCount):
@@ -93,14 +94,14 @@ def poisson_draws(rate: Floats, rng: np.random.Generator) -> Floats:
     # NumPy's sampler loses accuracy, and then refuses, as the rate grows.
     large = ~(rate < 1e9)
     counts = np.asarray(rng.poisson(np.where(large, 0, rate)), dtype=float)
-    counts[large] = count_events(rate[large], np.ones(large.sum()), rng)
+    counts[large] = count_events(np.log(rate[large]), np.ones(large.sum()), rng)
     return counts
 
 
-def _lower_gamma(shape: Counts, x: Floats) -> Floats:
+def _lower_gamma(shape: Counts, log_x: Floats) -> Floats:
     """G(shape, x), or NaN where SciPy's value is not accurate."""
-    value: Floats = special.gammainc(shape, x)
-    if np.any(shape > _LARGE_SHAPE) or np.any(x < TINY):
-        unconverged = (shape > _LARGE_SHAPE) & (shape - x > 4.4 * np.sqrt(shape))
-        return np.where(unconverged | (x < TINY), np.nan, value)
+    value = lower_gamma(shape, log_x)
+    if np.any(shape > _LARGE_SHAPE):
+        unconverged = (shape > _LARGE_SHAPE) & (shape - np.exp(log_x) > 4.4 * np.sqrt(shape))
+        return np.where(unconverged, np.nan, value)
     return value

@@ -150,6 +150,7 @@ def make_likelihood(
     censoring: Any = None,
     upper: Any = None,
     weights: Any = None,
+    weighting: str = "frequency",
     name: str = "y",
     where: Callable[[Mask], str] = by_position,
 ) -> Likelihood:
@@ -159,5 +160,5 @@ def make_likelihood(
     ``right`` (1) is Y > y and ``interval`` (2) is y < Y ≤ upper.
     """
     return Likelihood(
-        family, *checked_response(family, counts, lb, ub, censoring, upper, weights, name, where)
+        family, *checked_response(family, counts, lb, ub, censoring, upper, weights, weighting, name, where)
     )

@@ -9,21 +9,31 @@ from gcstan.arrays import Floats, Mask
 _NEGLIGIBLE = 36.0
 
 
-def expected_events(eta: Floats, alpha: Floats) -> Floats:
-    """E[Y] = Σ G(kα, α exp η)."""
-    rate, alpha = np.broadcast_arrays(np.exp(eta), alpha)
+def lower_gamma(shape: Floats | float, log_x: Floats) -> Floats:
+    """G(shape, x), also where x underflows. At a small α, ordinary means have log x in the thousands."""
+    value: Floats = special.gammainc(shape, np.exp(log_x))
+    if np.any(log_x < -_NEGLIGIBLE):
+        return np.where(log_x < -_NEGLIGIBLE, np.exp(shape * log_x - special.gammaln(shape + 1)), value)
+    return value
+
+
+def expected_events(log_rate: Floats, alpha: Floats) -> Floats:
+    """E[Y] = Σ G(kα, α·rate)."""
+    log_rate, alpha = np.broadcast_arrays(log_rate, alpha)
+    rate = np.exp(log_rate)
     mean = np.asarray(rate + (1 / alpha - 1) / 2)
     early = _unsettled(rate, alpha)
-    certain, excess, _ = _sum_tails(rate[early], alpha[early])
+    certain, excess, _ = _sum_tails(log_rate[early], alpha[early])
     mean[early] = certain + excess
     return mean
 
 
-def event_variance(rate: Floats, alpha: Floats) -> Floats:
-    rate, alpha = np.broadcast_arrays(rate, alpha)
+def event_variance(log_rate: Floats, alpha: Floats) -> Floats:
+    log_rate, alpha = np.broadcast_arrays(log_rate, alpha)
+    rate = np.exp(log_rate)
     variance = np.asarray(rate / alpha + (1 - 1 / alpha**2) / 12)
     early = _unsettled(rate, alpha)
-    _, excess, square = _sum_tails(rate[early], alpha[early])
+    _, excess, square = _sum_tails(log_rate[early], alpha[early])
     variance[early] = np.maximum(square - excess**2, 0)
     return variance
 
@@ -38,44 +48,61 @@ def _unsettled(rate: Floats, alpha: Floats) -> Mask:
     return np.asarray(alpha * rate * damping < _NEGLIGIBLE)
 
 
-def _sum_tails(rate: Floats, alpha: Floats) -> tuple[Floats, Floats, Floats]:
+def _sum_tails(log_rate: Floats, alpha: Floats) -> tuple[Floats, Floats, Floats]:
     """A count c that Y is certain to reach, E[Y − c] and E[(Y − c)²], for flat arrays."""
-    x = alpha * rate
+    log_x = log_rate + np.log(alpha)
+    x = np.exp(log_x)
     certain = np.floor(np.maximum(x - np.sqrt(2 * _NEGLIGIBLE * x), 0) / alpha)
     excess, square = np.zeros_like(x), np.zeros_like(x)
-    dense = alpha * np.maximum(-np.log(x), 1) < 2e-3
+    dense = alpha * np.maximum(-log_x, 1) < 2e-3
     if dense.any():
-        certain[dense], (excess[dense], square[dense]) = 0, _integrate_tails(x[dense], alpha[dense])
+        certain[dense], (excess[dense], square[dense]) = 0, _integrate_tails(log_x[dense], alpha[dense])
     active, done = np.flatnonzero(~dense), 0
     while active.size:
         # Few elements take many terms a pass, since a small α needs thousands.
         width = int(np.clip(2**14 // active.size, 1, 4 + done))
         steps = np.arange(done + 1, done + width + 1)
-        tails = special.gammainc(alpha[active, None] * (certain[active, None] + steps), x[active, None])
+        tails = lower_gamma(alpha[active, None] * (certain[active, None] + steps), log_x[active, None])
         excess[active] += tails.sum(axis=1)
         square[active] += tails @ (2.0 * steps - 1)
         active, done = active[tails[:, -1] > np.exp(-_NEGLIGIBLE) * excess[active]], done + width
     return certain, excess, square
 
 
-def _integrate_tails(x: Floats, alpha: Floats) -> tuple[Floats, Floats]:
+def _integrate_tails(log_x: Floats, alpha: Floats) -> tuple[Floats, Floats]:
     """E[Y] and E[Y²] by Euler–Maclaurin, where α is so small that the sums over G(kα, x) are integrals."""
     nodes, weights = np.polynomial.legendre.leggauss(64)
-    half = (x + 5 * np.sqrt(x) + _NEGLIGIBLE / 2) / np.maximum(-np.log(x), 1)
+    x = np.exp(log_x)
+    half = (x + 5 * np.sqrt(x) + _NEGLIGIBLE / 2) / np.maximum(-log_x, 1)
     shapes = half * (nodes[:, None] + 1)
-    tails = special.gammainc(shapes, x) * half
-    mean = weights @ tails / alpha - 1 / 2 + alpha * special.exp1(x) / 12
+    tails = lower_gamma(shapes, log_x) * half
+    first_slope = np.where(log_x < -_NEGLIGIBLE, -log_x - np.euler_gamma, special.exp1(x))
+    mean = weights @ tails / alpha - 1 / 2 + alpha * first_slope / 12
     return mean, 2 * (weights @ (shapes * tails) / alpha**2 - 1 / 12) - mean
 
 
-def count_events(rate: Floats, alpha: Floats, rng: np.random.Generator) -> Floats:
+def count_events(log_rate: Floats, alpha: Floats, rng: np.random.Generator) -> Floats:
     """Exact draws, in a few steps whatever the rate. The two arrays have one shape."""
-    counts = np.empty(rate.size)
-    flat_rate, flat_alpha = rate.ravel(), alpha.ravel()
-    for start in range(0, rate.size, 2**15):
-        block = slice(start, start + 2**15)
-        counts[block] = _leap(flat_rate[block], flat_alpha[block], rng)
-    return counts.reshape(rate.shape)
+    counts = np.empty(log_rate.size)
+    flat_rate, flat_alpha = log_rate.ravel(), alpha.ravel()
+    log_x = flat_rate + np.log(flat_alpha)
+    faint = log_x < -_NEGLIGIBLE
+    counts[faint] = _invert_tail(log_x[faint], flat_alpha[faint], rng)
+    ordinary = np.flatnonzero(~faint)
+    for start in range(0, len(ordinary), 2**15):
+        block = ordinary[start : start + 2**15]
+        counts[block] = _leap(np.exp(flat_rate[block]), flat_alpha[block], rng)
+    return counts.reshape(log_rate.shape)
+
+
+def _invert_tail(log_x: Floats, alpha: Floats, rng: np.random.Generator) -> Floats:
+    """Where x is so small that waiting times would underflow, P(Y ≥ k) is x^(kα) / Γ(kα + 1)."""
+    depth = rng.standard_exponential(len(log_x))
+    shape = np.zeros_like(depth)
+    # Each round gains nearly two digits.
+    for _ in range(9 if len(log_x) else 0):
+        shape = (special.gammaln(shape + 1) - depth) / log_x
+    return np.floor(shape / alpha)
 
 
 def _leap(rate: Floats, alpha: Floats, rng: np.random.Generator) -> Floats:

@@ -19,6 +19,7 @@ _KINDS = {
     "true": _RIGHT,
 }
 _CODES = _KINDS | {spelling: code for code in _KINDS.values() for spelling in (f"{code}", f"{code}.0")}
+WEIGHTINGS = ("frequency", "survey", "power")
 # Whole numbers above this are not all floats.
 _LARGEST = 2.0**53
 
@@ -35,6 +36,7 @@ def checked_response(
     censoring: Any,
     upper: Any,
     weights: Any,
+    weighting: str,
     name: str,
     where: Callable[[Mask], str],
 ) -> tuple[Floats, ...]:
@@ -61,6 +63,13 @@ def checked_response(
 
     weights[~observed & np.isnan(weights)] = 1
     refuse(~(np.isfinite(weights) & (weights >= 0)), weights, "Weights must be finite and not negative")
+    refuse(
+        observed & ~_whole(weights) & (weighting == "frequency"),
+        weights,
+        "weights() counts repeats of a row, so they must be whole numbers. For sampling weights, add "
+        'kind="survey"; to raise each likelihood to its weight, add kind="power"; for an exposure, use '
+        "offset(log(E))",
+    )
 
     given = np.broadcast_to(np.asarray(_NONE if censoring is None else censoring).astype(str), counts.shape)
     kinds = _censoring_codes(given)
@@ -91,6 +100,9 @@ def checked_response(
         raise DataError("Every weight is zero, so there is nothing to fit.")
     if counted.any() and np.all(high[counted] == 0):
         raise DataError(f"The response {name!r} is zero in every row, so its rate cannot be estimated.")
+    if weighting == "survey" and counted.any():
+        # They then sum to Kish's effective sample size, whatever their scale.
+        weights *= weights[counted].sum() / (weights[counted] @ weights[counted])
     return counts, low, high, lb, ub, weights
 
 

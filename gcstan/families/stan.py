@@ -11,13 +11,15 @@ import numpy as np
 
 from gcstan.arrays import Floats, Ints, Mask
 from gcstan.errors import ModelError
+from gcstan.families import mean_link
 from gcstan.families.likelihood import Likelihood
 from gcstan.stancode import StanPart
 
+_GAMMA_COUNT = ("gamma_count_link", "gamma_count")
 # By family: its name in Stan, the files that hold its pmf, and those that hold its tails.
 _SOURCES: dict[str, tuple[str, tuple[str, ...], tuple[str, ...]]] = {
-    "gammacount": ("gamma_count", ("gamma_count",), ("gamma_count", "gamma_count_tails")),
-    "poisson": ("poisson", (), ("gamma_count", "gamma_count_tails")),
+    "gammacount": ("gamma_count", _GAMMA_COUNT, (*_GAMMA_COUNT, "gamma_count_tails")),
+    "poisson": ("poisson", (), (*_GAMMA_COUNT, "gamma_count_tails")),
     "negbinomial": ("negative_binomial", ("negative_binomial",), ("negative_binomial_tails",)),
     "jittered": ("jittered", (), ("jittered",)),
 }
@@ -49,13 +51,17 @@ def stan_likelihood(likelihood: Likelihood, dispersion_pattern: Ints | None) -> 
         data |= _points(likelihood.take(is_point), pattern[is_point])
     if has_ranges:
         data |= _ranges(likelihood, pattern, is_point)
+    functions = (*pmf_files, *tail_files, "count_ranges") if has_ranges else pmf_files
+    if linked := "gamma_count_link" in functions:
+        link = mean_link.table() if family.solves_for_rate else np.empty((0, 0))
+        data |= {"link_sizes": list(link.shape), "link": link}
     shape = {
+        "linked": linked,
         "base": name,
         "zeros": family.zeros,
         "points": has_points,
         "ranges": has_ranges,
     }
-    functions = (*pmf_files, *tail_files, "count_ranges") if has_ranges else pmf_files
     return order, StanPart("likelihood/counts.stan.jinja", shape, functions, data)
 
 

@@ -19,7 +19,12 @@ from gcstan.terms.linear import Linear
 type Priors = Mapping[str, Prior | str]
 
 # The keys that stand for every parameter of a kind.
-_KINDS: dict[str, Role] = {"sd": "sd", "slopes": "slopes"}
+_KINDS: dict[str, Role] = {
+    "sd": "sd",
+    "slopes": "slopes",
+    "zero:slopes": "coefficient",
+    "dispersion:slopes": "coefficient",
+}
 
 
 def read_priors(priors: Priors | None) -> dict[str, Prior]:
@@ -40,11 +45,11 @@ def with_priors(spec: Specification, priors: Priors | None) -> Specification:
         prior = chosen.get((hyperparameter.label, "label"), fallback if hyperparameter.role == "sd" else None)
         return hyperparameter.with_prior(prior) if isinstance(prior, Density) else hyperparameter
 
-    scales, slopes = chosen.get(("sd", "kind")), chosen.get(("slopes", "kind"))
+    scales = chosen.get(("sd", "kind"))
     predictors = tuple(
         Predictor(
             predictor.name,
-            _linear_with(predictor.linear, chosen, slopes if predictor.name == "mean" else None),
+            _linear_with(predictor.linear, chosen, chosen.get((_slopes_key(predictor.name), "kind"))),
             tuple(
                 replace(term, hyperparameters=tuple(updated(each, scales) for each in term.hyperparameters))
                 for term in predictor.terms
@@ -57,15 +62,20 @@ def with_priors(spec: Specification, priors: Priors | None) -> Specification:
     return replace(spec, predictors=predictors, dispersion=dispersion)
 
 
+def _slopes_key(predictor: str) -> str:
+    return "slopes" if predictor == "mean" else f"{predictor}:slopes"
+
+
 def _warn_if_idle(spec: Specification, chosen: dict[tuple[str, str], Prior]) -> None:
     """Not an error, because one set of priors is often shared by the models of a comparison."""
     scales = [each for term in spec.terms for each in term.hyperparameters if each.role == "sd"]
-    linear = spec.predictors[0].linear
-    for kind, count, reason in (
-        ("sd", len(scales), "no term of the model has a scale"),
-        ("slopes", linear.size - len(linear.intercepts), "the formula has no linear slopes"),
-    ):
+    counts = {_slopes_key(p.name): p.linear.size - len(p.linear.intercepts) for p in spec.predictors}
+    for kind in _KINDS:
+        count = len(scales) if kind == "sd" else counts.get(kind)
         if (kind, "kind") in chosen and not count:
+            reason = (
+                "no term of the model has a scale" if kind == "sd" else "the formula has no linear slopes"
+            )
             warnings.warn(f"The prior for {kind!r} has no effect: {reason}.", GcstanWarning, stacklevel=3)
 
 

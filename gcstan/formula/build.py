@@ -17,8 +17,10 @@ from gcstan.formula.assignment import Priors, read_priors, with_priors
 from gcstan.formula.calls import Call
 from gcstan.formula.columns import dot_columns, id_columns, model_table, table_like
 from gcstan.formula.description import describe
+from gcstan.formula.exposure import check_offset
 from gcstan.formula.expression import Expression
 from gcstan.formula.maps import Maps
+from gcstan.formula.pilot import Pilot
 from gcstan.formula.reader import Group, Response, Side, Structured, Terms, read_formula, read_predictor
 from gcstan.formula.standardise import Rows, code_terms, standardise, without_intercept
 from gcstan.inputs.origin import where
@@ -30,6 +32,8 @@ from gcstan.specification import Predictor, PredictorName, Specification
 from gcstan.terms.base import Term
 from gcstan.terms.linear import Linear, total_offset
 from gcstan.terms.registry import Context, build_terms
+from gcstan.terms.saturation import terms_for_each_row
+from gcstan.terms.sizes import check_group_effects
 
 __all__ = ["build_specification", "describe", "new_likelihood", "new_rows", "with_priors"]
 
@@ -38,10 +42,14 @@ _DISPERSIONS = {
     "shape": Hyperparameter("shape", "shape", PCShape(1)),
     "sigma": Hyperparameter("sigma", "sd", GammaPrecision(1e-5, 1e-5)),
 }
+# Where a term has an effect for each row, the data can hardly tell its variance from α. Under the usual prior
+# α then drifts above 1, and the effects' intervals come out too short.
+_ALPHA_BESIDE_ROW_EFFECTS = Hyperparameter("alpha", "alpha", PCDispersion(3))
 # For a step of one spread in a column. The dispersion's is tight, so that it shrinks towards a constant.
-_SLOPE_SDS = {"mean": 2.5, "dispersion": 1.0, "zero": 5.0}
-# No real exposures differ by a factor of exp(100); an offset that does has lost its log().
-_WIDEST_OFFSET = 100
+_SLOPE_SDS = {"mean": 2.5, "dispersion": 1.0, "zero": 1.25}
+# Under the rate link the narrow one is needed: small counts have a false mode with α near 0 and the intercept
+# near −0.7 / α.
+_WIDE_INTERCEPT, _NARROW_INTERCEPT = 5.0, 2.5
 
 
 def build_specification(
@@ -50,13 +58,14 @@ def build_specification(
     *,
     graph: Any = None,
     family: str = "gammacount",
+    link: str = "mean",
     priors: Priors | None = None,
     dispersion: str | None = None,
     zero: str | None = None,
 ) -> Specification:
     """Check everything that can be checked without fitting, and learn what prediction will need."""
     response, mean = read_formula(formula)
-    chosen_family, stated, maps = get_family(family), read_priors(priors), Maps(graph)
+    chosen_family, stated, maps = get_family(family, link), read_priors(priors), Maps(graph)
     further = _further_formulas(chosen_family, dispersion, zero)
     sides: dict[PredictorName, Side] = {"mean": mean}
     sides.update((name, read_predictor(text, name)) for name, text in further.items())
@@ -64,15 +73,17 @@ def build_specification(
     ids = id_columns(response, sides.values())
     source = read_table(data, text=ids)
     dot = dot_columns(source, response, sides.values())
-    terms = {name: side.terms(dot) for name, side in sides.items()}
+    terms: dict[PredictorName, Terms] = {"mean": mean.terms(dot)}
+    for name, text in further.items():
+        terms[name] = read_predictor(text, name, repeated=terms["mean"].written).terms()
     table = model_table(source, response, sides.values(), terms.values(), ids)
     likelihood = _likelihood(chosen_family, response, table)
     rows = Rows(table, likelihood.weights, likelihood.weights * likelihood.observed)
 
     predictors = []
     for name, own in terms.items():
-        linear = _linear(name, own, rows, likelihood, stated)
-        predictor = Predictor(name, linear, _structured_terms(name, own, linear, rows, maps))
+        linear, pilot = _linear(name, own, rows, likelihood, stated)
+        predictor = Predictor(name, linear, _structured_terms(name, own, linear, rows, maps, pilot))
         if linear.size or predictor.terms or (name == "dispersion" and linear.offsets):
             predictors.append(predictor)
         elif name != "dispersion":
@@ -80,12 +91,15 @@ def build_specification(
     maps.refuse_unused()
     table.attrs = {}
 
+    hyperparameter = _DISPERSIONS.get(chosen_family.dispersion or "")
+    if chosen_family.dispersion == "alpha" and terms_for_each_row(predictors[0].terms, table, likelihood):
+        hyperparameter = _ALPHA_BESIDE_ROW_EFFECTS
     spec = Specification(
         formulas={"mean": formula} | {p.name: further[p.name] for p in predictors[1:]},
         data=table,
         likelihood=likelihood,
         predictors=tuple(predictors),
-        dispersion=_DISPERSIONS.get(chosen_family.dispersion or ""),
+        dispersion=hyperparameter,
         graphs={t.label: t.graph for p in predictors for t in p.terms if hasattr(t, "graph")},
     )
     return with_priors(spec, stated)
@@ -136,24 +150,30 @@ def _likelihood(family: Family, response: Response, table: pd.DataFrame) -> Like
     }
     censoring, weights = values.pop("kind", None), values.pop("n", None)
     return make_likelihood(
-        family, counts, censoring=censoring, weights=weights, name=name, where=partial(where, table), **values
+        family,
+        counts,
+        censoring=censoring,
+        weights=weights,
+        weighting=response.weighting,
+        name=name,
+        where=partial(where, table),
+        **values,
     )
 
 
 def _linear(
     name: PredictorName, terms: Terms, rows: Rows, likelihood: Likelihood, stated: Mapping[str, Prior]
-) -> Linear:
+) -> tuple[Linear, Pilot | None]:
     if name == "dispersion" and () not in terms.linear:
         raise FormulaError(
             f"The dispersion's intercept is the log of {likelihood.family.dispersion} and cannot be removed."
         )
     offsets = tuple(map(rows.learn, terms.offsets))
     offset, slopes = total_offset(offsets, rows.data), stated.get("slopes")
-    if np.ptp(offset) > _WIDEST_OFFSET:
-        raise DataError(
-            f"The offset runs from {offset.min():.4g} to {offset.max():.4g}, which cannot be a log scale. "
-            "For an exposure E, write offset(log(E))."
-        )
+    for own in offsets:
+        counts = likelihood.typical if name == "mean" else None
+        check_offset(own, own.numbers(rows.data), counts, rows.observed_weights)
+    pilot = _pilot(name, likelihood, rows, offset)
     linear = standardise(
         code_terms(terms.linear, rows),
         rows,
@@ -161,10 +181,23 @@ def _linear(
         prefix=_prefix(name),
         reserved=[likelihood.family.dispersion or ""] if name == "mean" else [],
         level=_crude_log_rate(likelihood, rows, offset) if name == "mean" else 0.0,
+        intercept_sd=_NARROW_INTERCEPT
+        if name != "mean" or likelihood.family.models_rate
+        else _WIDE_INTERCEPT,
+        pilot=pilot,
         slope_sd=_SLOPE_SDS[name],
         shrinkage=slopes if name == "mean" and isinstance(slopes, Shrinkage) else None,
     )
-    return without_intercept(linear) if name == "dispersion" else linear
+    return without_intercept(linear) if name == "dispersion" else linear, pilot
+
+
+def _pilot(name: PredictorName, likelihood: Likelihood, rows: Rows, offset: Floats) -> Pilot | None:
+    """A plain regression that resembles this predictor's part of the likelihood."""
+    counts, weights = likelihood.typical, rows.observed_weights
+    if name == "mean":
+        least = np.maximum(likelihood.lb, likelihood.family.zeros == "hurdle")
+        return Pilot(np.maximum(counts - least, 0), weights * (counts >= least), offset)
+    return Pilot(1.0 * (counts == 0), weights, offset, logistic=True) if name == "zero" else None
 
 
 def _crude_log_rate(likelihood: Likelihood, rows: Rows, offset: Floats) -> float:
@@ -178,10 +211,12 @@ def _prefix(name: PredictorName) -> str:
 
 
 def _structured_terms(
-    name: PredictorName, terms: Terms, linear: Linear, rows: Rows, maps: Maps
+    name: PredictorName, terms: Terms, linear: Linear, rows: Rows, maps: Maps, pilot: Pilot | None
 ) -> tuple[Term, ...]:
     # By their text, since (1|a) and (1|a/b) state one term twice.
-    calls = {call.text: call for atom in terms.structured for call in _calls(atom, _prefix(name), rows)}
+    calls = {
+        call.text: call for atom in terms.structured for call in _calls(atom, _prefix(name), rows, pilot)
+    }
     if not calls:
         return ()
     context = Context(
@@ -196,15 +231,17 @@ def _structured_terms(
     return context.earlier
 
 
-def _calls(atom: Structured | Group, prefix: str, rows: Rows) -> Iterator[Call]:
+def _calls(atom: Structured | Group, prefix: str, rows: Rows, pilot: Pilot | None) -> Iterator[Call]:
     if isinstance(atom, Structured):
         options = {k: rows.learn(v) if isinstance(v, Expression) else v for k, v in atom.options.items()}
         label = f"{prefix}{atom.name}({', '.join(argument.text for argument in atom.arguments)})"
         yield Call(atom.name, tuple(map(rows.learn, atom.arguments)), options, label, atom.text, prefix)
         return
     terms = atom.slopes.terms().linear
-    slopes = standardise(code_terms(terms, rows), rows, centre=atom.correlated)
     left = " + ".join(["1" if () in terms else "0", *(":".join(e.text for e in t) for t in terms if t)])
+    products = code_terms(terms, rows)
+    check_group_effects(f"({left}|...)", sum(len(p.names) for p in products), correlated=atom.correlated)
+    slopes = standardise(products, rows, centre=atom.correlated, pilot=pilot if () in terms else None)
     for levels in filter(None, atom.levels.terms().linear):
         label = f"{left}{'|' if atom.correlated else '||'}{':'.join(e.text for e in levels)}"
         arguments, options = tuple(map(rows.learn, levels)), {"correlated": atom.correlated}

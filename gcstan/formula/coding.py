@@ -11,7 +11,7 @@ import pandas as pd
 from gcstan.arrays import Floats
 from gcstan.errors import DataError, FormulaError, some
 from gcstan.formula.expression import Expression, as_labels
-from gcstan.formula.functions import factor_options, poly_options
+from gcstan.formula.functions import factor_options, is_condition, poly_options
 from gcstan.inputs import table
 from gcstan.record import Record
 
@@ -21,10 +21,12 @@ class Covariate(Record):
 
     expression: Expression
     levels: tuple[str, ...] | None
+    # A factor of False and True, which new rows may give as 0 and 1.
+    logical: bool = False
 
     def names(self, reduced: bool) -> list[str]:
         name, tree = self.expression.name, self.expression.tree
-        if self.levels is not None:
+        if self.levels is not None and not (self.logical and reduced):
             return [f"{name}[{'T.' * reduced}{level}]" for level in self.levels[reduced:]]
         if isinstance(tree, ast.Call) and self.expression.function == "poly":
             degree, raw = poly_options(tree)
@@ -36,6 +38,9 @@ class Covariate(Record):
         """Its numbers, or an indicator for every level."""
         if self.levels is None:
             return self.expression.matrix(data)
+        if self.logical:
+            truth = self.expression.numbers(data)
+            return np.column_stack([1 - truth, truth])
         positions, labels = self.expression.factorize(data)
         known = {level: code for code, level in enumerate(self.levels)}
         codes = np.array([known.get(label, -1) for label in labels], dtype=int)[positions]
@@ -92,6 +97,10 @@ def model_matrix(products: Sequence[Product], data: pd.DataFrame) -> Floats:
 def learn_covariate(expression: Expression, data: pd.DataFrame) -> Covariate:
     """Decide between numbers and a factor, and fix a factor's levels."""
     column = None if expression.column is None else data[expression.column]
+    if is_condition(expression.tree) or (
+        column is not None and column.dtype.kind == "b" and expression.function is None
+    ):
+        return Covariate(expression, ("False", "True"), logical=True)
     numeric = column is None or expression.function == "poly" or column.dtype.kind in "biufM"
     if numeric and expression.function != "C":
         return Covariate(expression, None)

@@ -1,10 +1,12 @@
 """The printed model: its formulas, data, terms and priors."""
 
+from gcstan.families.registry import Family
 from gcstan.priors.coefficients import Normal
 from gcstan.specification import Specification
 from gcstan.terms.linear import Linear
 
 _MOST_COEFFICIENTS = 20
+_ZEROS = {"hurdle": "hurdle", "zero_inflated": "extra zeros"}
 
 
 def describe(spec: Specification) -> str:
@@ -19,6 +21,7 @@ def describe(spec: Specification) -> str:
     header = [
         *(("Formula" if name == "mean" else name.title(), text) for name, text in spec.formulas.items()),
         ("Family", likelihood.family.name),
+        ("Link", _link(likelihood.family)),
         ("Rows", "; ".join(rows)),
     ]
     priors = [line for predictor in spec.predictors for line in _coefficient_priors(predictor.linear)]
@@ -27,6 +30,16 @@ def describe(spec: Specification) -> str:
     if spec.terms:
         lines += ["Terms:", *_aligned([(term.label, term.describe()) for term in spec.terms], "  ")]
     return "\n".join([*lines, "Priors:", *_aligned(priors, "  ")])
+
+
+def _link(family: Family) -> str:
+    if family.models_rate:
+        return "rate (exp η is the event rate, which is not the expected count)"
+    if family.base == "jittered":
+        return "exp η is the median of y + u"
+    return "mean (exp η is the expected count" + (
+        f", before the {_ZEROS[family.zeros]})" if family.zeros else ")"
+    )
 
 
 def _coefficient_priors(linear: Linear) -> list[tuple[str, str]]:

@@ -63,6 +63,8 @@ def function_name(node: ast.expr) -> str | None:
 
 
 def is_condition(node: ast.expr) -> bool:
+    if isinstance(node, ast.Call) and function_name(node) == "I":
+        return is_condition(node.args[0])
     return isinstance(node, ast.Compare) or type(getattr(node, "op", None)) in LOGIC
 
 

@@ -38,7 +38,7 @@ def matched_ids(fitted: pd.DataFrame, new: pd.DataFrame, column: str) -> pd.Seri
     if found:
         pairs = some(f"{label} → {candidates[0]}" for label, candidates in found.items())
         warn(f"Ids in column {column!r} differ from fitted ones {slip}, and were matched: {pairs}.")
-    return ids.map({label: candidates[0] for label, candidates in found.items()}).fillna(ids).astype("str")
+    return ids.astype("str").replace({label: candidates[0] for label, candidates in found.items()})
 
 
 def announce_new_groups(fitted: pd.DataFrame, new: pd.DataFrame, factors: Collection[str]) -> None:

@@ -3,10 +3,11 @@
 import ast
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gcstan.errors import FormulaError
+from gcstan.families.response import WEIGHTINGS
 from gcstan.formula.algebra import MAX_ORDER, expand
 from gcstan.formula.expression import Expression
 from gcstan.formula.functions import FUNCTIONS, checked_names, function_name
@@ -29,7 +30,7 @@ _OPERATORS = {"+": "+", "-": "-", "*": "*", "/": "/", ":": ":", "^": "^", "**": 
 _RESPONSE_OPTIONS = {
     "trunc": (("lb", "ub"), "trunc(lb=1), trunc(ub=9) or trunc(lb=1, ub=9)"),
     "cens": (("kind", "upper"), "cens(kind) or cens(kind, upper)"),
-    "weights": (("n",), "weights(n)"),
+    "weights": (("n",), 'weights(n), weights(w, kind="survey") or weights(w, kind="power")'),
 }
 _MAX_TOKENS = 20_000
 
@@ -68,6 +69,8 @@ class Terms:
     linear: tuple[tuple[Expression, ...], ...]
     offsets: tuple[Expression, ...]
     structured: tuple[Structured | Group, ...]
+    # Each term's text, but for the intercept and the offsets.
+    written: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -92,16 +95,18 @@ class Side:
         for text in (quote(column) for column in dot if self.has_dot and column not in recoded):
             dotted.append(known.get(text, f"v{len(atoms)}"))
             atoms.setdefault(dotted[-1], Expression(text))
-        linear, offsets, structured = [], [], []
+        linear, offsets, structured, written = [], [], [], []
         for term in expand(self.skeleton, dotted):
             factors = tuple(atom for alias in term if isinstance(atom := atoms[alias], Expression))
             match [atoms[alias] for alias in term]:
                 case _ if len(factors) == len(term):
                     linear.append(factors)
+                    written.append(":".join(f"{{{factor.text}}}" for factor in factors))
                 case [Offset(expression)]:
                     offsets.append(expression)
                 case [Structured() | Group() as atom]:
                     structured.append(atom)
+                    written.append(" ".join(token.text for token in self.places[term[0]]))
                 case _:
                     alias = next(alias for alias in term if not isinstance(atoms[alias], Expression))
                     raise error_at(
@@ -109,7 +114,7 @@ class Side:
                         "This term cannot be part of an interaction. For an effect that varies, "
                         "write s(x, by=z), mrf(region, by=z) or (1 + z|g).",
                     )
-        return Terms(tuple(linear), tuple(offsets), tuple(structured))
+        return Terms(tuple(linear), tuple(offsets), tuple(structured), tuple(filter(None, written)))
 
 
 @dataclass(frozen=True)
@@ -117,6 +122,7 @@ class Response:
     counts: Expression
     # By parameter: lb, ub, kind, upper and n.
     options: dict[str, Expression]
+    weighting: str = "frequency"
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -135,13 +141,17 @@ def read_formula(text: str) -> tuple[Response, Side]:
     return _response(left), _side(right)
 
 
-def read_predictor(text: str, name: str) -> Side:
-    """Read the ``~ terms`` of the dispersion or of the zeros. The tilde is optional."""
+def read_predictor(text: str, name: str, repeated: Sequence[str] = ()) -> Side:
+    """Read the ``~ terms`` of the dispersion or of the zeros. The tilde is optional.
+
+    A dot stands for the ``repeated`` terms, those of the counts.
+    """
     tokens = _tokens(text, f"{name}=", "~ z")
     start = int(tokens[0].text == "~")
     if find(tokens[start:], "~") or start == len(tokens):
         raise error_at(tokens, f"{name}= takes terms without a response, such as '~ z'.")
-    return _side(tokens[start:])
+    whole = tokenize(f"({' + '.join(repeated) or 1})")
+    return _side([own for token in tokens[start:] for own in (whole if token.text == "." else [token])])
 
 
 def _tokens(text: object, what: str, example: str) -> list[Token]:
@@ -173,6 +183,9 @@ def _response(tokens: Sequence[Token]) -> Response:
         seen.add(name)
         parameters, usage = _RESPONSE_OPTIONS[name]
         given = dict(zip(parameters, call.args, strict=False)) | {str(k.arg): k.value for k in call.keywords}
+        if name == "weights" and getattr(given.get("kind"), "value", None) in WEIGHTINGS:
+            response = replace(response, weighting=str(literal(given.pop("kind"))))
+            call = ast.Call(call.func, call.args, [k for k in call.keywords if k.arg != "kind"])
         complete = parameters[0] in given or (name == "trunc" and given)
         if not complete or given.keys() - parameters or len(given) < len(call.args) + len(call.keywords):
             raise error_at(part, f"Write {usage}.")

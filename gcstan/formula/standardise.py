@@ -12,13 +12,14 @@ from gcstan.arrays import Floats, Ints
 from gcstan.errors import DataError, some
 from gcstan.formula.coding import Covariate, Product, full_rank_products, learn_covariate, model_matrix
 from gcstan.formula.expression import Expression
+from gcstan.formula.pilot import Pilot
 from gcstan.priors.base import Density
 from gcstan.priors.coefficients import Normal
 from gcstan.priors.shrinkage import Shrinkage
 from gcstan.terms.linear import Linear
 
-# Any wider, and small counts get a false mode with α near 0 and the intercept near −0.7 / α.
-INTERCEPT_SD = 2.5
+# A default prior's sd is at least this many times what the data clearly show its coefficient to be.
+_ROOM = 2
 MAX_COLUMNS = 10_000
 MAX_CELLS = 500_000_000
 # A column that differs from a combination of the others by less than this share of its spread is collinear.
@@ -66,7 +67,9 @@ def standardise(
     reserved: Collection[str] = (),
     centre: bool = True,
     level: float = 0.0,
+    intercept_sd: float = 1.0,
     slope_sd: float = 1.0,
+    pilot: Pilot | None = None,
     shrinkage: Shrinkage | None = None,
 ) -> Linear:
     """A linear part with its default priors.
@@ -74,6 +77,7 @@ def standardise(
     The intercept's prior is centred on ``level``. A slope's has standard deviation ``slope_sd`` for a step
     of one spread in its column, times the square root of its variance inflation factor. That factor keeps
     the prior as weak for ``year + I(year^2)`` or ``g*year`` as it is for uncorrelated columns.
+    Priors are then widened wherever the ``pilot`` regression clearly finds more than they allow.
     A slope whose name is ``reserved`` is labelled in backticks.
     """
     labels = [
@@ -116,11 +120,17 @@ def standardise(
     sds = slope_sd * np.where(two_valued & centred, 2 * scales / np.where(slopes, high - low, 1), 1.0)
     if not len(intercepts):
         # The slopes have to carry the level as well.
-        sds[:] = hypot(INTERCEPT_SD, level)
-    sds[intercepts] = INTERCEPT_SD
+        sds[:] = hypot(intercept_sd, level)
+    sds[intercepts] = intercept_sd
+    sds[free] *= inflation
+    means = np.where(slopes, 0.0, level)
+    if pilot is not None and not two_valued[free].all():
+        design = (model_matrix(products, rows.data) - centres) / scales
+        # The step between two values is on the predictor's own scale, where the default is wide already.
+        sds = np.maximum(sds, _ROOM * pilot.clear_changes(design, means) * ~(two_valued & slopes))
     priors: list[Density | None] = [None] * len(labels)
-    for j, factor in zip(free, inflation, strict=True):
-        priors[j] = Normal(0.0 if slopes[j] else level, sds[j] * factor)
+    for j in free:
+        priors[j] = Normal(means[j], sds[j])
     stated = np.zeros(len(labels), dtype=bool)
     shrinkage = shrinkage if slopes.any() else None
     return Linear(

@@ -1,6 +1,6 @@
 """Each term's effect, the linear coefficients and the regions' risks."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -51,10 +51,13 @@ def plot_risk(
     shapes: Any = None,
     kind: str = "total",
     baseline: float | None = None,
+    adjust: Sequence[str] | None = None,
 ) -> Figure:
     """The posterior mean of each region's relative risk, as in `Fit.relative_risk`."""
     outlines = _outlines(fit, term, shapes)
-    return assemble([risk_panel(fit.relative_risk(term, kind=kind, baseline=baseline), outlines, kind)])
+    return assemble(
+        [risk_panel(fit.relative_risk(term, kind=kind, baseline=baseline, adjust=adjust), outlines, kind)]
+    )
 
 
 def plot_exceedance(
@@ -64,28 +67,30 @@ def plot_exceedance(
     shapes: Any = None,
     kind: str = "total",
     baseline: float | None = None,
+    adjust: Sequence[str] | None = None,
     threshold: float = 1.0,
 ) -> Figure:
     """The probability that each region's relative risk is above ``threshold``."""
     outlines = _outlines(fit, term, shapes)
-    risks = fit.relative_risk(term, kind=kind, baseline=baseline, threshold=threshold)
+    risks = fit.relative_risk(term, kind=kind, baseline=baseline, threshold=threshold, adjust=adjust)
     return assemble([exceedance_panel(risks, outlines, kind, threshold)])
 
 
 def risk_panel(risks: pd.DataFrame, outlines: Outlines | None, kind: str, *, named: bool = True) -> Panel:
-    title = "Relative risk" if kind == "total" else "Residual relative risk"
+    label = "Relative risk" if kind == "total" else "Residual relative risk"
+    title = _with_note(label, risks)
     scale = maps.ratio_scale(risks["mean"].to_numpy(), "Posterior mean")
     if risks.index.nlevels == 2:
         return maps.time_panel(risks["mean"], outlines, scale, title, named=named)
     if outlines is not None:
         return maps.map_panel(risks["mean"], outlines, scale, title)
-    return ranked_panel(risks, title, title, reference=1, named=named)
+    return ranked_panel(risks, title, label, reference=1, named=named)
 
 
 def exceedance_panel(
     risks: pd.DataFrame, outlines: Outlines | None, kind: str, threshold: float, *, named: bool = True
 ) -> Panel:
-    title = f"P({'' if kind == 'total' else 'residual '}relative risk > {threshold:g})"
+    title = _with_note(f"P({'' if kind == 'total' else 'residual '}relative risk > {threshold:g})", risks)
     scale, chances = maps.probability_scale("Posterior probability"), risks["p_exceed"]
     if risks.index.nlevels == 2:
         return maps.time_panel(chances, outlines, scale, title, named=named)
@@ -102,6 +107,10 @@ def exceedance_panel(
         axes.set_xlabel(f"Posterior mean risk of each {literal(risks.index.name)}")
 
     return Panel(draw)
+
+
+def _with_note(title: str, table: pd.DataFrame) -> str:
+    return f"{title}\n{literal(table.columns.name)}" if table.columns.name else title
 
 
 def term_panels(
@@ -173,7 +182,8 @@ def _family(term: Term) -> str:
 
 def _link(spec: Specification, predictor: Predictor) -> str:
     dispersion = "α" if spec.likelihood.family.dispersion == "alpha" else spec.likelihood.family.dispersion
-    return {"mean": "log rate", "dispersion": f"log {dispersion}", "zero": "log odds of zero"}[predictor.name]
+    mean = "log event rate" if spec.likelihood.family.models_rate else "log mean"
+    return {"mean": mean, "dispersion": f"log {dispersion}", "zero": "log odds of zero"}[predictor.name]
 
 
 def _effect_label(spec: Specification, term: Term) -> str:

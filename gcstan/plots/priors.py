@@ -148,7 +148,7 @@ def selection_figure(table: pd.DataFrame) -> Figure:
     """The slopes with their intervals, filled where selected, and under a shrinkage prior their shrinkage."""
     selected = table["selected"].to_numpy()
     title, key = f"{selected.sum():,} of {len(table):,} slopes selected", table.attrs["rule"]
-    slopes = slopes_panel(table, selected, title, "Effect of one unit on log rate", key=key)
+    slopes = slopes_panel(table, selected, title, "Effect of one unit on the predictor", key=key)
     shrinkage = table["shrinkage"].iloc[strongest(table, selected)]
     if shrinkage.isna().all():
         return assemble([slopes], width=6.5)

@@ -102,8 +102,9 @@ def _estimates(fit: Fit) -> Iterator[Part]:
         selection = fit.selection()
         yield _image(selection.attrs["rule"], priors.selection_figure(selection))
     elif set(linear.labels) - {"Intercept"}:
-        caption = "Rate ratios for one unit; p_exceed is the probability that a ratio is above 1."
-        yield _table(caption, fit.rate_ratios())
+        ratios = fit.rate_ratios()
+        meaning = ratios.columns.name or "ratios of expected counts"
+        yield _table(f"For one unit: {meaning}. p_exceed is the probability of a ratio above 1.", ratios)
 
 
 def _effects(fit: Fit, outlines: dict[str, Outlines], anonymity: Anonymity) -> Iterator[Part]:
@@ -125,10 +126,11 @@ def _risks(fit: Fit, outlines: dict[str, Outlines], anonymity: Anonymity) -> Ite
             effects.exceedance_panel(risks, shapes, kind, 1, named=named),
         ]
         meaning = (
-            "each region's expected count per unit of exposure, over that of all the rows together"
+            "each region's expected count per unit of exposure, over that of all the counts together"
             if kind == "total"
             else "the risk that the rest of the model leaves unexplained"
         )
+        meaning += f"; {risks.columns.name}" if risks.columns.name else ""
         yield _image(f"{term.label}: {meaning}.", assemble(panels))
         highest = risks.nlargest(_EXTREME_REGIONS, "mean")
         if not named:

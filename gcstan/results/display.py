@@ -19,6 +19,9 @@ def heading(spec: Specification, draws: Draws) -> list[str]:
     size = f"{chains} × {length:,} draws" if draws.markov else f"{chains * length:,} draws"
     missing = int((~spec.likelihood.observed).sum())
     rows = f"{len(spec.data):,} rows" + (f" ({missing:,} with no count)" if missing else "")
+    family = spec.likelihood.family.name
+    if spec.likelihood.family.models_rate:
+        family += " with the rate link"
     method = _METHODS.get(draws.method, draws.method)
     # An island borrows nothing from the map, and is often a fault in it.
     islands = "".join(
@@ -26,7 +29,7 @@ def heading(spec: Specification, draws: Draws) -> list[str]:
         for lone in dict.fromkeys(graph.islands for graph in spec.graphs.values())
         if lone
     )
-    return [*formulas, f"{spec.likelihood.family.name}, {rows}; {islands}{method}, {size}, seed {draws.seed}"]
+    return [*formulas, f"{family}, {rows}; {islands}{method}, {size}, seed {draws.seed}"]
 
 
 def rounded(summary: pd.DataFrame) -> pd.DataFrame:
@@ -37,13 +40,13 @@ def rounded(summary: pd.DataFrame) -> pd.DataFrame:
 
 
 def as_text(spec: Specification, draws: Draws, summary: pd.DataFrame, verdicts: Verdicts) -> str:
-    return "\n".join([*heading(spec, draws), "", rounded(summary).to_string(), "", *verdicts])
+    return "\n".join([*heading(spec, draws), "", rounded(summary).to_string(), "", str(verdicts)])
 
 
 def as_html(spec: Specification, draws: Draws, summary: pd.DataFrame, verdicts: Verdicts) -> str:
     *formulas, facts = map(escape, heading(spec, draws))
     head = "".join(f"<code>{formula}</code><br>" for formula in formulas)
-    foot = "<br>".join(map(escape, verdicts))
+    foot = "<br>".join(map(escape, filter(None, verdicts)))
     # The classes keep a notebook's MathJax from reading dollar signs in names.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p>{head}{facts}</p>'

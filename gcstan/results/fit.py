@@ -18,8 +18,11 @@ from gcstan.formula import build
 from gcstan.output import ANYONE, Readers
 from gcstan.results import criteria, crossvalidation, display, effects, prediction, storage, verdicts
 from gcstan.results.inference_data import inference_data
+from gcstan.results.influence import prior_influence
 from gcstan.results.marginal import marginal_effects
+from gcstan.results.misfit import misfit
 from gcstan.results.pointwise import from_draws
+from gcstan.results.risk import relative_risk
 from gcstan.results.rows import Rows
 from gcstan.results.selection import selection
 from gcstan.results.summary import parameter_draws, summary
@@ -56,8 +59,14 @@ class Fit:
 
     @cached_property
     def verdicts(self) -> verdicts.Verdicts:
-        """One plain sentence on ``convergence`` and one on ``dispersion``."""
-        return verdicts.Verdicts(self._convergence[1], verdicts.dispersion(self.specification, self.draws))
+        """Plain sentences on ``convergence``, ``dispersion``, and any fault of the ``fit`` or ``priors``."""
+        spec, draws = self.specification, self.draws
+        return verdicts.Verdicts(
+            self._convergence[1],
+            verdicts.dispersion(spec, draws),
+            misfit(self._rows),
+            prior_influence(spec, draws),
+        )
 
     @property
     def trustworthy(self) -> bool:
@@ -108,14 +117,20 @@ class Fit:
         kind: str = "total",
         threshold: float = 1.0,
         baseline: float | None = None,
+        adjust: str | Sequence[str] | None = None,
     ) -> pd.DataFrame:
         """Each region's relative risk, and ``p_exceed``, the probability that it is above ``threshold``.
 
         ``"total"`` is the region's expected count per unit of exposure, over ``baseline``, by default
-        that of all the rows together. ``"residual"`` is exp of the term's effect: what the rest of the model
-        leaves unexplained. ``term`` may be left out when the model has one map.
+        that of all the rows with a count. It is standardised for the columns in ``adjust``: by default those
+        that vary among the rows of one region at one time, and none for ``[]``. ``"residual"`` is exp of the
+        term's effect: what the rest of the model leaves unexplained. ``term`` may be left out when the model
+        has one map.
         """
-        return effects.relative_risk(self._rows, term, kind=kind, threshold=threshold, baseline=baseline)
+        adjust = [adjust] if isinstance(adjust, str) else adjust
+        return relative_risk(
+            self._rows, term, kind=kind, threshold=threshold, baseline=baseline, adjust=adjust
+        )
 
     def rate_ratios(self) -> pd.DataFrame:
         """exp of each linear slope, and ``p_exceed``, the probability that it is above 1."""

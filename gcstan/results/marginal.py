@@ -10,6 +10,7 @@ from gcstan.arrays import Floats
 from gcstan.errors import ModelError, some
 from gcstan.formula.expression import Expression
 from gcstan.formula.functions import function_name
+from gcstan.results.covariates import covariates, linear_covariates
 from gcstan.results.rows import Rows
 from gcstan.results.tables import table
 from gcstan.specification import Specification
@@ -17,15 +18,16 @@ from gcstan.terms.basis import BasisTerm
 from gcstan.terms.groups import GroupEffects
 from gcstan.terms.smooth import Smooth, TensorSmooth
 
-# Of a column's range. The error of a central difference is about its square.
-_STEP = 1e-4
+# A difference moves no standardised column of the design by more than about this, which bounds its error.
+_STEP = 1e-5
+_MOST_SHORTENINGS = 12
 _JUMPING_FUNCTIONS = ("C", "sign", "floor", "ceil", "round")
 
 
 def marginal_effects(rows: Rows, columns: Sequence[str] | None) -> pd.DataFrame:
     """A slope for each number that the model is smooth in, and contrasts for factors and indicators."""
     spec, data = rows.specification, rows.data
-    expressions = _covariates(spec)
+    expressions = covariates(spec)
     factors = {e.column for e in expressions if e.function == "C"}
     jumping = {column for e in expressions if _jumps(e) for column in e.columns} | _ids_and_times(spec)
     contrasts = {}
@@ -54,21 +56,6 @@ def marginal_effects(rows: Rows, columns: Sequence[str] | None) -> pd.DataFrame:
     return table(stacked, index).assign(p_positive=np.mean(stacked > 0, axis=0))
 
 
-def _covariates(spec: Specification) -> list[Expression]:
-    """What slopes and smooths are functions of. Exposures are not covariates."""
-    linears = [p.linear for p in spec.predictors] + [
-        t.slopes for t in spec.terms if isinstance(t, GroupEffects)
-    ]
-    found = [c.expression for linear in linears for product in linear.products for c in product.covariates]
-    for term in spec.terms:
-        if isinstance(term, Smooth | TensorSmooth):
-            splines = (term.spline,) if isinstance(term, Smooth) else term.margins
-            found += [spline.axis.expression for spline in splines]
-        if isinstance(term, BasisTerm) and term.by is not None:
-            found.append(term.by.expression)
-    return found
-
-
 def _ids_and_times(spec: Specification) -> set[str]:
     grouping = {column for term in spec.terms if isinstance(term, GroupEffects) for column in term.factors}
     stepping = [
@@ -87,39 +74,56 @@ def _jumps(expression: Expression) -> bool:
 
 def _slope(rows: Rows, column: str) -> Iterator[tuple[str, Floats]]:
     values = rows.data[column]
-    if is_date := values.dtype.kind == "M":
-        values, unit = values.dt.as_unit("us"), pd.Timedelta(days=1)
-        step = _STEP * (values.max() - values.min())
-    else:
-        values, unit = values.astype(float), 1
-        # Near zero a step has to be small beside the value too, for the sake of log(x) and its kin.
-        step = _STEP * np.minimum(values.max() - values.min(), 10 * values.abs().replace(0, np.inf))
-        step = np.maximum(step, _STEP**2 * (values.max() - values.min()))
-    # Steps stay inside the fitted range, where every transform is defined.
-    below, above = (values - step).clip(lower=values.min()), (values + step).clip(upper=values.max())
+    is_date = values.dtype.kind == "M"
+    values, unit = (values.dt.as_unit("us"), pd.Timedelta(days=1)) if is_date else (values.astype(float), 1)
+    low, high, shares = values.min(), values.max(), np.full(len(values), _STEP / 10)
+    for _ in range(_MOST_SHORTENINGS):
+        # Steps stay inside the fitted range, where every transform is defined.
+        steps = pd.Series(shares, values.index) * (high - low)
+        below, above = (values - steps).clip(lower=low), (values + steps).clip(upper=high)
+        before, after = _changed(rows, column, below), _changed(rows, column, above)
+        # Near zero, log(x) and its kin need steps that are small beside the value too.
+        excess = _largest_moves(before, after) / _STEP
+        if excess.max() < 5:
+            break
+        shares = shares / np.where(excess > 2, excess, 1)
     weights = rows.likelihood.weights / np.asarray((above - below) / unit, dtype=float)
-    change = _total(rows, column, above, weights) - _total(rows, column, below, weights)
-    yield "per day" if is_date else "per unit", change
+    yield "per day" if is_date else "per unit", _total(after, weights) - _total(before, weights)
+
+
+def _largest_moves(before: Rows, after: Rows) -> Floats:
+    moves = [
+        abs(after.designs[name] - design).max(axis=1).toarray() for name, design in before.designs.items()
+    ]
+    moves += [np.abs(after.offsets[name] - offset) for name, offset in before.offsets.items()]
+    return np.asarray(np.max(moves, axis=0))
 
 
 def _between_levels(rows: Rows, column: str) -> Iterator[tuple[str, Floats]]:
     levels, everywhere = rows.data[column].drop_duplicates().sort_values(), np.zeros(len(rows.data), int)
+    for covariate in linear_covariates(rows.specification):
+        if covariate.levels is not None and covariate.expression.column == column:
+            levels = levels.iloc[np.argsort(covariate.matrix(levels.to_frame()).argmax(axis=1))]
+            break
     first, *others = (
-        _total(rows, column, levels.array.take(everywhere + i), rows.likelihood.weights)
+        _total(_changed(rows, column, levels.array.take(everywhere + i)), rows.likelihood.weights)
         for i in range(len(levels))
     )
     for level, total in zip(levels.iloc[1:], others, strict=True):
         yield f"{level} - {levels.iloc[0]}", total - first
 
 
-def _total(rows: Rows, column: str, values: object, weights: Floats) -> Floats:
-    """Draws of the rows' means with the column replaced, weighted, summed and divided by the sample size."""
+def _changed(rows: Rows, column: str, values: object) -> Rows:
     data = rows.data.copy(deep=False)
     data[column] = values
-    changed = Rows.of(rows.specification, rows.draws, data, rows.likelihood)
-    positions, sets = changed.distinct
+    return Rows.of(rows.specification, rows.draws, data, rows.likelihood)
+
+
+def _total(rows: Rows, weights: Floats) -> Floats:
+    """Draws of the rows' means, weighted, summed and divided by the sample size."""
+    positions, sets = rows.distinct
     shares = np.bincount(sets, weights) / rows.likelihood.weights.sum()
-    chunks = changed.chunks(positions)
+    chunks = rows.chunks(positions)
     return np.asarray(
         sum(likelihood.mean(parameters) @ shares[where] for where, likelihood, parameters in chunks)
     )

@@ -34,3 +34,8 @@ def describe(draws: Floats, *, discrete: bool = False) -> Floats:
 
 def table(draws: Floats, index: pd.Index) -> pd.DataFrame:
     return pd.DataFrame(describe(draws), index=index, columns=COLUMNS)
+
+
+def noted(frame: pd.DataFrame, note: str) -> pd.DataFrame:
+    """With what a reader must know of its numbers, if anything. pandas prints it in the table's corner."""
+    return frame.rename_axis(columns=note or None)

@@ -8,6 +8,7 @@ import pandas as pd
 from gcstan.engines.draws import Draws
 from gcstan.results.rows import Rows
 from gcstan.specification import Specification
+from gcstan.terms.saturation import terms_for_each_row
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
@@ -20,9 +21,12 @@ CLEAR = 0.975
 class Verdicts(NamedTuple):
     convergence: str
     dispersion: str
+    # These two are empty when there is nothing to say.
+    fit: str
+    priors: str
 
     def __str__(self) -> str:
-        return "\n".join(self)
+        return "\n".join(filter(None, self))
 
 
 def convergence(draws: Draws, summary: pd.DataFrame) -> tuple[bool, str]:
@@ -80,23 +84,14 @@ def dispersion(spec: Specification, draws: Draws) -> str:
     above = float(np.mean(values > 1))
     if above >= CLEAR:
         verdict = f"The counts are under-dispersed, P(α > 1) {_probability(above)}; α = {estimate}."
-        if rival := _effect_for_each_row(spec):
-            verdict += f" That is given {rival}, which has an effect for each row and so competes with α."
+        if rivals := terms_for_each_row(spec.predictors[0].terms, spec.data, spec.likelihood):
+            verdict += (
+                f" That is given {rivals[0].label}, which has an effect for each row and so competes with α."
+            )
         return verdict
     if above <= 1 - CLEAR:
         return f"The counts are over-dispersed, P(α < 1) {_probability(1 - above)}; α = {estimate}."
     return f"The counts show no clear departure from Poisson, P(α > 1) {_probability(above)}; α = {estimate}."
-
-
-def _effect_for_each_row(spec: Specification) -> str | None:
-    """A term that can absorb any excess variation, so that even over-dispersed counts may give α > 1."""
-    observations = spec.likelihood.weights @ spec.likelihood.observed
-    for term in spec.predictors[0].terms:
-        if term.layout not in ("curve", "surface"):
-            design = term.design(spec.data)[spec.likelihood.observed]
-            if len(np.unique(design.indices)) >= observations and len(term.effect()[0]) >= observations:
-                return term.label
-    return None
 
 
 def _varying_alpha(rows: Rows, estimate: str) -> str:

@@ -36,6 +36,7 @@ class Scenario:
     _: KW_ONLY
     truth: Truth = field(default_factory=dict)
     family: str = "gammacount"
+    link: str = "mean"
     graph: Any = None
     priors: Priors | None = None
     dispersion: str | None = None
@@ -52,6 +53,7 @@ class Scenario:
             data,
             graph=self.graph,
             family=self.family,
+            link=self.link,
             priors=self.priors,
             dispersion=self.dispersion,
             zero=self.zero,

@@ -22,7 +22,7 @@ from gcstan.studies.study import Study
 from gcstan.terms.registry import ID_ARGUMENTS
 
 MOST_ROWS = 10_000_000
-_MODEL = dict.fromkeys(("formula", "family", "dispersion", "zero"), str)
+_MODEL = dict.fromkeys(("formula", "family", "link", "dispersion", "zero"), str)
 _SCENARIO = _MODEL | {"rows": int, "data": str, "graph": str, "covariates": dict, "truth": dict, "fit": dict}
 _FIT = _MODEL | {"priors": dict, "truth": dict}
 _STUDY = {

@@ -13,7 +13,9 @@ from gcstan.errors import DataError
 from gcstan.inputs.ids import natural_key
 from gcstan.inputs.table import labels
 from gcstan.priors.base import Hyperparameter
+from gcstan.priors.coefficients import Normal
 from gcstan.priors.mixing import LKJ
+from gcstan.priors.scales import PCScale
 from gcstan.terms.base import Block, Term
 from gcstan.terms.covariances import Correlated
 from gcstan.terms.linear import Linear
@@ -120,7 +122,7 @@ def build_groups(request: Request) -> GroupEffects:
     def part(*effects: str) -> str:
         return f"{call.prefix}{' + '.join(effects)}|{':'.join(argument.name for argument in call.arguments)}"
 
-    sds = tuple(request.sd(part(name)) for name in names)
+    sds = tuple(request.hyperparameter("sd", _default_scale(slopes), part(name)) for name in names)
     if correlated:
         pairs = combinations(range(len(names)), 2)
         rhos = tuple(
@@ -133,6 +135,13 @@ def build_groups(request: Request) -> GroupEffects:
         hyperparameters, blocks = sds, tuple(independent(len(keys)).scaled_block(sd) for sd in sds)
     levels = tuple(tuple(map(str, level)) for level in zip(*keys, strict=True))
     return GroupEffects(request.label, blocks, hyperparameters, factors, levels, slopes, names)
+
+
+def _default_scale(slopes: Linear) -> PCScale:
+    """Groups often differ tenfold, unlike neighbouring regions. A large slope may vary by as much."""
+    sds = [prior.sd for prior in slopes.priors if isinstance(prior, Normal)]
+    widest = np.delete(sds, slopes.intercepts).max(initial=1)
+    return PCScale(5 * 2 ** int(np.log2(widest)), 0.05)
 
 
 def _keys(data: pd.DataFrame, factors: tuple[str, ...]) -> pd.MultiIndex:

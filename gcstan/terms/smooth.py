@@ -17,7 +17,7 @@ from gcstan.terms.basis import BasisTerm, standardised, with_trends
 from gcstan.terms.covariances import KroneckerSum
 from gcstan.terms.penalties import Penalty, identity, obliqueness, row_products
 from gcstan.terms.request import Request, is_number
-from gcstan.terms.splines import Spline
+from gcstan.terms.splines import Spline, uneven_knots
 
 _CURVE_SIZE, _LARGEST_CURVE, _CURVE_POINTS = 20, 1000, 101
 _MARGIN_SIZE, _LARGEST_MARGIN, _MARGIN_POINTS = 8, 40, 31
@@ -43,7 +43,8 @@ class Smooth(BasisTerm):
 
     def summary(self) -> str:
         kind = "cyclic P-spline" if self.spline.cyclic else "P-spline"
-        return f"{kind} with {self.spline.size} basis functions, from {self.spline.span}"
+        knots = "" if self.spline.knots is None else " on quantiles"
+        return f"{kind} with {self.spline.size} basis functions{knots}, from {self.spline.span}"
 
 
 class TensorSmooth(BasisTerm):
@@ -117,10 +118,15 @@ def _splines(request: Request, sizes: Sequence[int], kinds: Sequence[str]) -> tu
             raise request.error("give a cycle of dates as period, in days.")
         if kind == "cc" and (knots or period):
             low, high = knots or (low, low + (period or 0))
+        elif kind == "cc" and high > low:
+            # The last value is a step short of the first, as December is of January.
+            high += float(np.median(np.diff(np.unique(positions))))
         own = axis.positions(request.rows)
         if len(np.unique(own)) < 3 or (kind == "cc" and len(np.unique((own - low) % (high - low))) < 2):
             raise DataError(f"{request.label} needs at least 3 distinct values of {expression.text}.")
-        return Spline(axis, low, high, size, kind == "cc")
+        return Spline(
+            axis, low, high, size, kind == "cc", None if kind == "cc" else uneven_knots(positions, size)
+        )
 
     return tuple(map(spline, request.call.arguments, sizes, kinds))
 
@@ -166,7 +172,13 @@ def _penalise(
         np.column_stack([margin.null[:, 0], standardised(margin.null[:, 1:], margin.at(own), shares)])
         for margin, own in zip(margins, positions, strict=True)
     ]
-    trends = standardised(reduce(np.kron, lines)[:, 1:], basis, shares)
+    # On uneven knots the free trend follows the values' ranks, so the straight line is a second one.
+    straight = [
+        reduce(np.kron, [m.line if m is margin else np.ones(m.size) for m in margins])
+        for margin in margins
+        if margin.knots is not None
+    ]
+    trends = standardised(np.column_stack([reduce(np.kron, lines)[:, 1:], *straight]), basis, shares)
     shift = obliqueness(null, constraints)
     return roots, typical * eigenvalues[:, penalised], sparse.csr_array(constraints), shift, trends
 
@@ -180,5 +192,5 @@ def _spectrum(spline: Spline) -> tuple[Floats, Floats]:
 
 
 def _grid(spline: Spline, points: int) -> tuple[pd.Index, Sparse]:
-    positions = np.linspace(spline.low, spline.high, points)
+    positions = spline.grid(points)
     return spline.axis.index(positions), spline.at(positions)

@@ -96,7 +96,8 @@ def make_timeline(request: Request, expression: Expression, *, cyclic: bool = Fa
     origin, offsets = float(times[0]), times - times[0]
     period = request.period() if cyclic else None
     if bins is not None:
-        width = float(period or offsets[-1]) / bins
+        # A cycle's last time is a step short of its first.
+        width = float(period or offsets[-1] + cyclic * np.median(np.diff(times))) / bins
         return Timeline(axis, origin, width, np.arange(bins + 1.0 - cyclic), bins if cyclic else None, False)
     if (step := _even_step(offsets, monthly=axis.day_of_month is not None)) is not None:
         size = round(offsets[-1] / step) + 1

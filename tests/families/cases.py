@@ -4,7 +4,7 @@ import numpy as np
 
 from gcstan.families.base import Parameters
 from gcstan.families.likelihood import make_likelihood
-from gcstan.families.registry import get_family
+from gcstan.families.registry import NAMES, get_family
 
 COUNTS = np.array([0, 3, 1, 0, 7, 2, 3, 12, 0, 1, 5, 3])
 KINDS = [
@@ -33,9 +33,13 @@ PATTERN = np.arange(len(COUNTS)) % 2
 DISPERSIONS = np.array([0.6, 2.3])
 
 
-def example(name, option):
+# Every family under the default link, and the gamma-count's under the other.
+FAMILIES = [(name, "mean") for name in NAMES] + [(name, "rate") for name in NAMES if "gammacount" in name]
+
+
+def example(name, option, link="mean"):
     rng = np.random.default_rng(1)
-    family = get_family(name)
+    family = get_family(name, link)
     likelihood = make_likelihood(family, COUNTS, weights=rng.integers(1, 4, len(COUNTS)), **OPTIONS[option])
     eta, zero = rng.normal([[1], [-0.5]], 0.8, (2, len(COUNTS)))
     dispersion = DISPERSIONS[PATTERN] / (4 if name == "jittered" else 1)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from cmdstanpy import write_stan_json
 
+from gcstan.families import mean_link
 from gcstan.families.likelihood import make_likelihood
 from gcstan.families.registry import NAMES, get_family
 from gcstan.families.stan import stan_likelihood
@@ -20,6 +21,8 @@ data {
   int N;
   int M;
   int variant;
+  array[2] int link_sizes;
+  matrix[link_sizes[1], link_sizes[2]] link;
   int n_points;
   vector[n_points] weight;
   vector[n_points] weighted_count;
@@ -45,17 +48,17 @@ parameters {
 }
 """
 EACH_MASS = """
-vector each_mass(array[,] int runs, vector eta, vector alpha) {
+vector each_mass(array[,] int runs, vector eta, vector alpha, data matrix link) {
   vector[rows(eta)] mass;
   for (i in 1:rows(eta))
-    mass[i] = gamma_count_lpmf({{runs[i, 1], 1, 1}} | eta[i:i], alpha[i], ones_vector(1));
+    mass[i] = gamma_count_lpmf({{runs[i, 1], 1, 1}} | eta[i:i], alpha[i], ones_vector(1), link);
   return mass;
 }
 """
 # Functions with a result for each row. The gradient in zero_eta reveals those results.
 ROW_FUNCTIONS = {
-    "gammacount mass": "each_mass(runs, eta, dispersion)",
-    "gammacount": "gamma_count_log_odds(runs, eta, dispersion)",
+    "gammacount mass": "each_mass(runs, eta, dispersion, link)",
+    "gammacount": "gamma_count_log_odds(runs, eta, dispersion, link)",
     "negbinomial": "negative_binomial_log_odds(runs, eta, dispersion)",
     "jittered": "jittered_log_odds(runs, eta, dispersion)",
 }
@@ -92,6 +95,7 @@ def differentiate(variant, data, eta, zero, dispersion):
     unused = dict.fromkeys(["n_runs", "n_tails", "n_tail_runs", "n_ranges", "n_zero_ranges"], 0)
     unused |= dict.fromkeys(["weight", "weighted_count"], np.zeros(points))
     unused |= dict.fromkeys(["untruncated_weight", "first_tail"], np.ones(n, int))
+    unused |= {"link_sizes": [0, 0], "link": np.empty((0, 0))}
     sizes = {"N": n, "M": len(dispersion), "n_points": points, "variant": variant}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -112,10 +116,11 @@ def stan_log_likelihood(likelihood, pattern, eta, zero, dispersion):
     return result._replace(eta=result.eta[back], zero=result.zero[back])
 
 
-def stan_rows(function, counts, eta, dispersion):
+def stan_rows(function, counts, eta, dispersion, link="rate"):
     """A row function's values, and their gradients in eta and the dispersion."""
     n = len(eta)
     variant = len(program()[1]) - len(ROW_FUNCTIONS) + list(ROW_FUNCTIONS).index(function)
     runs = np.column_stack([counts, np.arange(1, n + 1), np.ones(n)]).astype(int)
-    result = differentiate(variant, {"n_runs": n, "runs": runs}, eta, np.ones(n), dispersion)
+    table = {"link_sizes": list(mean_link.table().shape), "link": mean_link.table()} if link == "mean" else {}
+    result = differentiate(variant, {"n_runs": n, "runs": runs, **table}, eta, np.ones(n), dispersion)
     return result.zero, result.eta, result.dispersion

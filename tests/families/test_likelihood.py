@@ -8,17 +8,21 @@ from gcstan import gammacount
 from gcstan.errors import DataError, ModelError
 from gcstan.families.base import Parameters
 from gcstan.families.likelihood import make_likelihood
-from gcstan.families.registry import NAMES, get_family
+from gcstan.families.registry import get_family
 from tests.families import precise
-from tests.families.cases import COUNTS, KINDS, OPTIONS, error, example
+from tests.families.cases import COUNTS, FAMILIES, KINDS, OPTIONS, error, example
 
 SUPPORT = np.arange(3000.0)[:, None]
-every_model = pytest.mark.parametrize(("name", "option"), [(n, o) for n in NAMES for o in OPTIONS])
+every_model = pytest.mark.parametrize(
+    ("name", "link", "option"), [(*f, o) for f in FAMILIES for o in OPTIONS]
+)
 
 
 def plain_pmf(likelihood, parameters, support=SUPPORT):
     """The whole pmf, from the definitions."""
     rate, dispersion = np.exp(parameters.eta), parameters.dispersion
+    if likelihood.family.solves_for_rate:
+        rate = gammacount.rate(dispersion, rate)
     pmf = {
         "gammacount": lambda: gammacount.pmf(support, dispersion, rate),
         "poisson": lambda: stats.poisson.pmf(support, rate),
@@ -38,11 +42,13 @@ def plain_pmf(likelihood, parameters, support=SUPPORT):
 
 
 @every_model
-def test_likelihood_cdf_and_mean_follow_from_the_definitions(name, option):
-    likelihood, parameters = example(name, option)
+def test_likelihood_cdf_and_mean_follow_from_the_definitions(name, link, option):
+    likelihood, parameters = example(name, option, link)
     pmf = plain_pmf(likelihood, parameters)
     assert error(likelihood.pmf(SUPPORT[:60], parameters), pmf[:60]) < 1e-10
-    assert error(likelihood.mean(parameters), np.sum(SUPPORT * pmf, axis=0)) < 1e-8
+    # The mean link reports exp η, which its table meets to four digits.
+    tolerance = 1e-4 if likelihood.family.solves_for_rate else 1e-8
+    assert error(likelihood.mean(parameters), np.sum(SUPPORT * pmf, axis=0)) < tolerance
 
     kinds = np.array(KINDS if "censoring" in OPTIONS[option] else "none")
     above = SUPPORT > COUNTS
@@ -59,8 +65,8 @@ def test_likelihood_cdf_and_mean_follow_from_the_definitions(name, option):
 
 
 @every_model
-def test_derivatives_match_differences(name, option):
-    likelihood, parameters = example(name, option)
+def test_derivatives_match_differences(name, link, option):
+    likelihood, parameters = example(name, option, link)
     value, slope, curvature = likelihood.derivatives(parameters)
     up, down = (likelihood.derivatives(parameters._replace(eta=parameters.eta + h)) for h in (1e-5, -1e-5))
     assert error(value, likelihood.log_likelihood(parameters)) == 0
@@ -68,9 +74,9 @@ def test_derivatives_match_differences(name, option):
 
 
 @pytest.mark.parametrize("option", ["plain", "truncated"])
-@pytest.mark.parametrize("name", NAMES)
-def test_draws_follow_the_pmf(name, option):
-    likelihood, parameters = example(name, option)
+@pytest.mark.parametrize(("name", "link"), FAMILIES)
+def test_draws_follow_the_pmf(name, link, option):
+    likelihood, parameters = example(name, option, link)
     draws = likelihood.rvs(
         parameters._replace(eta=np.tile(parameters.eta, (4000, 1))), np.random.default_rng(1)
     )
@@ -109,7 +115,7 @@ def test_the_contour_rule_for_one_alpha_matches_the_incomplete_gamma_function(al
     rng = np.random.default_rng(5)
     y = np.floor(np.exp(rng.uniform(0, 3.5, 2000) ** 2)) - 1
     eta = np.log(y + 0.5) + rng.choice([1, 4, 20], len(y)) * rng.normal(size=len(y)) / np.sqrt(1 + alpha * y)
-    likelihood = make_likelihood(get_family("gammacount"), y)
+    likelihood = make_likelihood(get_family("gammacount", "rate"), y)
     one, each = (likelihood.derivatives(Parameters(eta, np.full(n, alpha))) for n in (1, len(y)))
     assert error(one[0], each[0]) < 1e-10
     assert error(one[1], each[1]) < 1e-6
@@ -122,7 +128,7 @@ def test_both_tails_match_mpmath(base):
     k, eta, dispersion = points.T
     odds = precise.table(precise.log_odds, base, points)[0]
     for kind, sign in [("right", 1), ("left", -1)]:
-        likelihood = make_likelihood(get_family(base), k - 1, censoring=kind)
+        likelihood = make_likelihood(get_family(base, "rate"), k - 1, censoring=kind)
         assert (
             error(likelihood.log_likelihood(Parameters(eta, dispersion)), special.log_expit(sign * odds))
             < 1e-9
@@ -131,7 +137,7 @@ def test_both_tails_match_mpmath(base):
 
 def test_derivatives_hold_for_gross_outliers():
     y, eta = np.array([1e6, 1e9, 3, 0]), np.array([2.0, 2, 25, 45])
-    _, slope, curvature = make_likelihood(get_family("gammacount"), y).derivatives(
+    _, slope, curvature = make_likelihood(get_family("gammacount", "rate"), y).derivatives(
         Parameters(eta, np.ones(4))
     )
     np.testing.assert_allclose([slope, curvature], [y - np.exp(eta), -np.exp(eta)], rtol=1e-3)

@@ -9,10 +9,10 @@ from gcstan import gammacount
 from gcstan.errors import ModelError
 from gcstan.families.base import Parameters
 from gcstan.families.likelihood import make_likelihood
-from gcstan.families.registry import NAMES, get_family
+from gcstan.families.registry import get_family
 from gcstan.families.stan import stan_likelihood
 from tests.families import precise
-from tests.families.cases import OPTIONS, PATTERN, error, example
+from tests.families.cases import FAMILIES, OPTIONS, PATTERN, error, example
 from tests.families.harness import stan_log_likelihood, stan_rows
 
 
@@ -57,7 +57,7 @@ def random_points(seed, n=4000):
 def test_gamma_count_matches_python_across_the_switches_between_its_rules():
     y, eta, alpha = random_points(1)
     value, by_eta, _ = stan_rows("gammacount mass", y, eta, alpha)
-    expected = make_likelihood(get_family("gammacount"), y).derivatives(Parameters(eta, alpha))
+    expected = make_likelihood(get_family("gammacount", "rate"), y).derivatives(Parameters(eta, alpha))
     assert error(value, expected[0]) < 1e-7
     moderate = value > -1e4
     assert error(by_eta[moderate], expected[1][moderate]) < 1e-5
@@ -67,7 +67,7 @@ def test_gamma_count_matches_python_across_the_switches_between_its_rules():
 def test_tails_match_python(base):
     y, eta, dispersion = random_points(2)
     with np.errstate(all="ignore"):
-        below, above = get_family(base).distribution().log_tails(y + 1, Parameters(eta, dispersion))
+        below, above = get_family(base, "rate").distribution().log_tails(y + 1, Parameters(eta, dispersion))
     assert error(stan_rows(base, y + 1, eta, dispersion)[0], above - below) < 1e-7
 
 
@@ -79,9 +79,9 @@ def test_values_and_gradients_are_finite_wherever_a_sampler_may_wander(function)
 
 
 @pytest.mark.parametrize("option", OPTIONS)
-@pytest.mark.parametrize("name", NAMES)
-def test_generated_likelihood_matches_python(name, option):
-    likelihood, parameters = example(name, option)
+@pytest.mark.parametrize(("name", "link"), FAMILIES)
+def test_generated_likelihood_matches_python(name, link, option):
+    likelihood, parameters = example(name, option, link)
     ones = np.ones(len(PATTERN))
     zero = ones if parameters.zero is None else parameters.zero
     dispersion = ones if parameters.dispersion is None else parameters.dispersion

@@ -231,13 +231,14 @@ def test_the_printed_model():
         "y ~ x + mrf(region)", changed("y", np.nan), graph=CHAIN, priors={"x": "StudentT(3, 0, 1)"}
     )
     lines = [" ".join(line.split()) for line in describe(spec).splitlines()]
-    assert lines[:3] == [
+    assert lines[:4] == [
         "Formula: y ~ x + mrf(region)",
         "Family: gammacount",
+        "Link: mean (exp η is the expected count)",
         "Rows: 96; 1 to predict, with no response",
     ]
     assert lines[-4:] == [
-        f"Intercept Normal({np.log(DATA.y.drop(7).mean()):.3g}, 2.5) at average covariates",
+        f"Intercept Normal({np.log(DATA.y.drop(7).mean()):.3g}, 5) at average covariates",
         "x StudentT(3, 0, 1)",
         "alpha PCDispersion(1)",
         "sd(mrf(region)) PCScale(1, 0.01)",

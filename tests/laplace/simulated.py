@@ -5,6 +5,9 @@ import pandas as pd
 
 from gcstan import gammacount
 
+# What the GCSA paper and R-INLA fit, where the defaults differ.
+PAPERS_MODEL = {"link": "rate", "priors": {"alpha": "PCDispersion(1)"}}
+
 
 def lattice(side: int) -> dict[str, list[str]]:
     """A square of regions, and beside it a pair and an island."""

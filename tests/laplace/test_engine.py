@@ -12,7 +12,7 @@ from gcstan import gammacount
 from gcstan.engines.laplace import survey
 from gcstan.errors import GcstanWarning, ModelError
 from tests.laplace.quadrature import exact
-from tests.laplace.simulated import grouped, lattice, panel
+from tests.laplace.simulated import PAPERS_MODEL, grouped, lattice, panel
 
 
 def laplace(formula, data, seed=1, **options):
@@ -69,12 +69,13 @@ def test_the_posterior_is_that_of_brute_force(name):
     ("alpha", "level", "outlier"),
     [(1, 500, None), (2, 5000, None), (20, 50, None), (83, 10, None), (2, 5, 200)],
 )
-def test_large_counts_large_alpha_and_an_outlier(alpha, level, outlier):
+@pytest.mark.parametrize("link", ["mean", "rate"])
+def test_large_counts_large_alpha_and_an_outlier(alpha, level, outlier, link):
     rng = np.random.default_rng(5)
     x = rng.normal(size=500)
     y = gammacount.rvs(alpha, level * np.exp(0.3 * x), random_state=rng)
     y[0] = outlier or y[0]
-    fit = laplace("y ~ x", pd.DataFrame({"x": x, "y": y}))
+    fit = laplace("y ~ x", pd.DataFrame({"x": x, "y": y}), link=link)
     found = fit.summary().loc[["Intercept", "x", "alpha"]]
 
     # A plain grid over ±5 sd, under flat priors on the coefficients. It must hold the whole posterior.
@@ -82,7 +83,9 @@ def test_large_counts_large_alpha_and_an_outlier(alpha, level, outlier):
     grid = np.array(list(product(np.linspace(-5, 5, 9), repeat=3)))
     at = draws.mean().to_numpy() + grid @ np.linalg.cholesky(draws.cov()).T
     log_alpha, at[:, 2] = at[:, 2].copy(), np.exp(at[:, 2])
-    log_posterior = gammacount.logpmf(y, at[:, 2:], np.exp(at[:, :1] + at[:, 1:2] * x)).sum(axis=1)
+    rate = np.exp(at[:, :1] + at[:, 1:2] * x)
+    rate = gammacount.rate(at[:, 2:], rate) if link == "mean" else rate
+    log_posterior = gammacount.logpmf(y, at[:, 2:], rate).sum(axis=1)
     weights = softmax(log_posterior + fit.specification.dispersion.prior.logpdf(at[:, 2]) + log_alpha)
     mean = weights @ at
     assert fit.trustworthy
@@ -119,7 +122,7 @@ def test_two_effects_a_group_with_few_events_are_flagged():
 def test_a_district_with_many_deaths_is_fitted_and_the_papers_table_agrees(shared):
     folder = shared / "data/larynx"
     formula = "deaths ~ smoking + mrf(region, scale=False)"
-    fit = laplace(formula, folder / "larynx.csv", graph=folder / "germany.graph")
+    fit = laplace(formula, folder / "larynx.csv", graph=folder / "germany.graph", **PAPERS_MODEL)
     deaths = fit.specification.likelihood.counts
     assert fit.predict()["q2.5"].iloc[deaths.argmax()] < 215 < fit.predict()["q97.5"].iloc[deaths.argmax()]
     summary = fit.summary()

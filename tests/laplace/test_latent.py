@@ -1,5 +1,7 @@
 """The sparse, bordered algebra and both mode finders, against plain dense versions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +13,7 @@ from gcstan import gammacount
 from gcstan.engines.latent import pattern
 from gcstan.engines.latent.mode import find_mode
 from gcstan.engines.latent.model import LatentModel
+from gcstan.families.registry import get_family
 from gcstan.formula.build import build_specification
 from tests.laplace.simulated import lattice, panel
 
@@ -90,6 +93,10 @@ def test_products_that_are_not_kept_give_the_same(monkeypatch):
 @settings(derandomize=True, deadline=None, max_examples=25)
 @given(st.lists(st.floats(-7, 3), min_size=3, max_size=3), st.floats(-3, 5))
 def test_the_mode_does_not_depend_on_the_start(bym2, others, log_alpha):
+    # Under the mean link the likelihood stops being concave near α = 5, and a mode need not be unique.
+    if log_alpha > 1.5:
+        likelihood = replace(bym2.spec.likelihood, family=get_family("gammacount", "rate"))
+        bym2 = LatentModel(replace(bym2.spec, likelihood=likelihood))
     free = np.array([log_alpha, *others])
     cold = bym2.conditional(free)
     warm = bym2.conditional(free, bym2.conditional(np.zeros(4)).mode)

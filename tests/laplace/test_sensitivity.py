@@ -37,7 +37,9 @@ def fit():
     return gcstan.fit("y ~ z + (1|g)", panel(4, 150), method="laplace", seed=1)
 
 
-def test_rows_agree_with_refits_even_where_a_prior_moves_the_posterior_far(fit):
+@pytest.mark.parametrize(("link", "deviance"), [("rate", 1), ("mean", 2)])
+def test_rows_agree_with_refits_even_where_a_prior_moves_the_posterior_far(link, deviance):
+    fit = gcstan.fit("y ~ z + (1|g)", panel(4, 150), link=link, method="laplace", seed=1)
     priors = {
         "alpha": ["PCDispersion(1)", "Gamma(400, 100)"],
         "sd": ["PCScale(1, 0.01)", "UniformPrecision(0.25, 1)", "GammaPrecision(1, 0.005)"],
@@ -45,8 +47,9 @@ def test_rows_agree_with_refits_even_where_a_prior_moves_the_posterior_far(fit):
     table = fit.sensitivity(priors)
     assert table["alpha"].max() > table["alpha"].min() + 8 * table["alpha.sd"].min()
     assert (table["problems"] == "").all()
-    # Under a prior so at odds with the data, 0.03 sd in α is worth 1 in the deviance.
-    assert (gaps(table, fit.specification) < [0.1, 0.1, 1]).all()
+    # Under a prior so at odds with the data, 0.03 sd in α is worth 1 in the deviance. Over six seeds the
+    # gap ran from 0.4 to 1.5, under either link.
+    assert (gaps(table, fit.specification) < [0.1, 0.1, deviance]).all()
 
 
 def test_a_coefficients_prior_gets_a_survey_of_its_own(fit):

@@ -1,5 +1,7 @@
 // One term under gamma-count, non-centred, with its covariance written out densely.
 data {
+  array[2] int link_sizes;
+  matrix[link_sizes[1], link_sizes[2]] link;
   int N;
   int n_runs;
   array[n_runs, 3] int runs;
@@ -51,5 +53,5 @@ model {
   share ~ beta(2, 2);
   beta ~ std_normal();
   z ~ std_normal();
-  target += gamma_count_lpmf(runs | eta, alpha, ones_vector(N));
+  target += gamma_count_lpmf(runs | eta, alpha, ones_vector(N), link);
 }

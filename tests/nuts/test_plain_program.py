@@ -8,6 +8,7 @@ from scipy.linalg import block_diag, null_space
 
 import gcstan
 from gcstan.engines.convergence import diagnose
+from gcstan.families import mean_link
 from gcstan.stancode import function_source
 from gcstan.toolchain.cache import load_model
 from tests.terms.cases import GRAPH, table
@@ -78,11 +79,10 @@ def test_the_posteriors_are_the_same(right, kind):
     )
     spec, fit = model.specification, model.fit(seed=1, progress=False)
     source = (Path(__file__).parent / "plain.stan").read_text()
-    program = load_model(
-        f"functions {{\n{function_source(['gamma_count', 'priors/pc_dispersion'])}}}\n{source}"
-    )
+    functions = function_source(["gamma_count_link", "gamma_count", "priors/pc_dispersion"])
+    program = load_model(f"functions {{\n{functions}}}\n{source}")
     plain = program.sample(
-        plain_data(spec, kind),
+        plain_data(spec, kind) | {"link_sizes": list(mean_link.table().shape), "link": mean_link.table()},
         chains=2,
         iter_warmup=400,
         seed=1,

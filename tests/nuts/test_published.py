@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import gcstan
+from tests.laplace.simulated import PAPERS_MODEL
 from tests.nuts.test_sampler import check_converged
 from tests.priors.test_posteriors import (
     MAXIMUM_LIKELIHOOD_FITS,
@@ -13,10 +14,15 @@ from tests.priors.test_posteriors import (
 )
 
 
-def larynx(shared, right):
+def larynx(shared, right, options=PAPERS_MODEL):
     folder = shared / "data/larynx"
     fit = gcstan.fit(
-        f"deaths ~ {right}", folder / "larynx.csv", graph=folder / "germany.graph", seed=1, progress=False
+        f"deaths ~ {right}",
+        folder / "larynx.csv",
+        graph=folder / "germany.graph",
+        seed=1,
+        progress=False,
+        **options,
     )
     check_converged(fit)
     return fit
@@ -48,7 +54,7 @@ def test_larynx_as_in_the_papers_table_7(shared):
 
 @pytest.mark.long
 def test_larynx_with_a_smooth_converges(shared):
-    assert larynx(shared, "s(smoking) + mrf(region) + offset(log(expected))").terms == (
+    assert larynx(shared, "s(smoking) + mrf(region) + offset(log(expected))", {}).terms == (
         "s(smoking)",
         "mrf(region)",
     )
@@ -57,7 +63,7 @@ def test_larynx_with_a_smooth_converges(shared):
 @pytest.mark.parametrize(("name", "formula"), MAXIMUM_LIKELIHOOD_FITS)
 def test_experiments_agree_with_their_maximum_likelihood_fits(shared, name, formula):
     data, published = maximum_likelihood_fit(shared, name)
-    fit = gcstan.fit(formula, data, seed=1, progress=False)
+    fit = gcstan.fit(formula, data, link="rate", seed=1, progress=False)
     check_converged(fit)
     draws = fit.parameter_draws().rename(columns=in_reference_spelling)
     slopes = draws.drop(columns=["Intercept", "alpha"])

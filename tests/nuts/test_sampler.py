@@ -16,6 +16,7 @@ from gcstan import gammacount
 from gcstan.engines.latent.model import LatentModel
 from gcstan.engines.nuts import program, sampler
 from gcstan.errors import FitError, ModelError
+from tests.defaults.cases import gamma_counts
 from tests.laplace.simulated import grouped
 
 
@@ -37,6 +38,8 @@ def on_a_grid(model, fit):
     grid = draws.mean(axis=0) + cube @ np.linalg.cholesky(np.cov(draws.T)).T
     alpha, linear = np.exp(grid[:, 0]), spec.predictors[0].linear
     rate = np.exp(grid[:, 1:] @ linear.design(spec.data).T)
+    if spec.likelihood.family.solves_for_rate:
+        rate = gammacount.rate(alpha[:, None], rate)
     density = gammacount.logpmf(spec.likelihood.counts, alpha[:, None], rate).sum(axis=1)
     density += spec.dispersion.prior.logpdf(alpha) + grid[:, 0]
     density += sum(prior.logpdf(grid[:, 1 + j]) for j, prior in enumerate(linear.priors))
@@ -58,7 +61,7 @@ def check_against_grid(model, fit):
 def regression(level, alpha, rows=100):
     rng = np.random.default_rng(5)
     x = rng.normal(size=rows)
-    return pd.DataFrame({"x": x, "y": gammacount.rvs(alpha, level * np.exp(0.3 * x), random_state=rng)})
+    return pd.DataFrame({"x": x, "y": gamma_counts(level * np.exp(0.3 * x), alpha, rng)})
 
 
 @pytest.mark.parametrize(
@@ -149,7 +152,7 @@ def test_an_interruption_leaves_no_process_and_no_file(tmp_path):
     scratch.mkdir()
     script = (
         "import signal, gcstan; signal.signal(signal.SIGINT, signal.default_int_handler);"
-        "gcstan.fit('y ~ x', 'counts.csv', draws=10**7, cores=2)"
+        "gcstan.fit('y ~ x', 'counts.csv', draws=250_000, cores=2)"
     )
     environment = os.environ | {"TMPDIR": str(scratch)}
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, env=environment) as process:

@@ -37,7 +37,7 @@ def maximum_likelihood_fit(shared, name):
 @pytest.mark.parametrize(("name", "formula"), MAXIMUM_LIKELIHOOD_FITS)
 def test_default_priors_leave_published_slopes_alone(shared, name, formula):
     data, published = maximum_likelihood_fit(shared, name)
-    summary = gcstan.fit(formula, data, method="laplace", seed=1, progress=False).summary()
+    summary = gcstan.fit(formula, data, link="rate", method="laplace", seed=1, progress=False).summary()
     slopes = summary.drop(["Intercept", "alpha"]).rename(in_reference_spelling)
     errors = (slopes["mean"] - published.estimate[slopes.index]) / published.se[slopes.index]
     assert errors.abs().max() < 0.1
@@ -79,7 +79,13 @@ def test_alpha_is_found_on_both_sides_of_the_priors_zero(ratio, method):
 
     stated = {"alpha": prior, "Intercept": "Normal(0, 1)"}
     fit = gcstan.fit(
-        "y ~ 1", pd.DataFrame({"y": counts}), priors=stated, method=method, seed=1, progress=False
+        "y ~ 1",
+        pd.DataFrame({"y": counts}),
+        link="rate",
+        priors=stated,
+        method=method,
+        seed=1,
+        progress=False,
     )
     alpha = fit.idata.posterior["alpha"].to_numpy().ravel()
     ess = len(alpha)

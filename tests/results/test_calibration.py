@@ -13,6 +13,7 @@ from scipy import stats
 import gcstan
 from gcstan import engines, gammacount
 from gcstan.engines.draws import Settings
+from tests.laplace.simulated import PAPERS_MODEL
 
 # DIC, WAIC and log score of this model in R-INLA 26.06.08, with pc.gammacount(1) and pc.prec(1, 0.01).
 INLA = {
@@ -31,7 +32,8 @@ def larynx(shared, terms, **options):
 @pytest.mark.parametrize("method", ["laplace", pytest.param("nuts", marks=pytest.mark.long)])
 @pytest.mark.parametrize("family", INLA)
 def test_larynx_criteria_agree_with_inla(shared, family, method):
-    criteria = larynx(shared, "mrf(region) + offset(log(expected))", family=family, method=method).criteria()
+    options = {"family": family, "method": method} | (PAPERS_MODEL if family == "gammacount" else {})
+    criteria = larynx(shared, "mrf(region) + offset(log(expected))", **options).criteria()
     gaps = criteria[["dic", "waic", "log_score"]] - np.array(INLA[family])
     print(family, method, gaps.round(1).to_dict())
     assert np.all(gaps.abs() < [5, 5, 3])

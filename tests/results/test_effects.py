@@ -23,7 +23,7 @@ def test_total_risk_is_the_fitted_over_the_expected_count(data):
     counts = (fit.predict_draws() * data["n"]).T.groupby(data["region"]).sum()
     exposure = (data["exposure"] * data["n"]).groupby(data["region"]).sum()
     risks = counts.div(exposure, axis=0)
-    absolute = fit.relative_risk(baseline=1, threshold=3)
+    absolute = fit.relative_risk(baseline=1, threshold=3, adjust=[])
     np.testing.assert_allclose(absolute["mean"].head(8), risks.mean(axis=1))
     np.testing.assert_allclose(absolute["p_exceed"].head(8), (risks > 3).mean(axis=1))
     assert absolute.loc["08"].isna().all()

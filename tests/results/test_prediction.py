@@ -41,7 +41,7 @@ def test_a_new_group_is_drawn_from_the_population():
 
 
 def test_the_mean_is_exact_and_not_the_rate():
-    fit = made_fit("y ~ x + offset(log(exposure))", dispersion_near=0.4)
+    fit = made_fit("y ~ x + offset(log(exposure))", dispersion_near=0.4, link="rate")
     new = pd.DataFrame({"x": [1.0, 1.0], "exposure": [0.01, 3]})
     rate, alpha = fit.predict_draws(new, "rate").to_numpy(), fit.parameter_draws()[["alpha"]].to_numpy()
     exact = sum(special.gammainc(k * alpha, alpha * rate) for k in range(1, 400))

@@ -52,11 +52,11 @@ def test_counts_follow_the_stated_truth(tmp_path):
     scenario = study_of(text, tmp_path).scenarios["one"]
     data = scenario.simulate(np.random.default_rng(1))
     assert set(data.groupby("clinic")["u"].agg(["size", "nunique"]).itertuples(index=False)) == {(500, 1)}
-    rate = data["years"] * np.exp(
+    mean = data["years"] * np.exp(
         0.5 + 0.1 * data["x"] - 0.4 * (data["arm"] == "b") + np.sin(data["z"]) + data["u"]
     )
     alpha = np.exp(-1 + 0.2 * data["x"])
-    residuals = (data["y"] - gammacount.mean(alpha, rate)) / np.sqrt(gammacount.var(alpha, rate))
+    residuals = (data["y"] - mean) / np.sqrt(gammacount.var(alpha, gammacount.rate(alpha, mean)))
     # Four standard errors, in each half of the covariate that α depends on.
     for _, half in residuals.groupby(data["x"] > 10):
         assert half.mean() == pytest.approx(0, abs=0.04)

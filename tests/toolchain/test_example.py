@@ -17,7 +17,9 @@ def test_the_script_gives_the_shipped_data(tmp_path):
 
 
 def test_the_outlines_and_the_graph_are_one_map():
-    listed, drawn = read_graph(DATA / "districts.graph"), read_graph(DATA / "districts.geojson", id="region")
+    # Districts 34 and 46 miss each other by two units of rounding, which the default tolerance bridges.
+    listed = read_graph(DATA / "districts.graph")
+    drawn = read_graph(DATA / "districts.geojson", id="region", snap=0)
     assert listed.ids == drawn.ids
     assert np.array_equal(listed.adjacency.toarray(), drawn.adjacency.toarray())
     assert len(set(listed.components)) == 1

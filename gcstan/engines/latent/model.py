@@ -129,7 +129,9 @@ class LatentModel:
         """Backtrack until the log posterior rises by a share of what the step promises."""
         length = 1.0
         if decrement > 1:
-            length = min(1.0, LONGEST_MOVE / float(np.abs(self.system.pattern.times(step)).max()))
+            # A row whose likelihood has all but levelled off is free to move as far again.
+            room = LONGEST_MOVE + np.maximum(-np.log(np.abs(here.slopes) + np.abs(here.weights)), 0)
+            length = min(1.0, float(np.min(room / np.abs(self.system.pattern.times(step)))))
         for _ in range(MAX_HALVINGS if decrement > 1e-4 else 2):
             trial = self._evaluate(values, penalty, here.coefficients + length * step)
             if trial.objective > here.objective + 0.1 * length * decrement:
