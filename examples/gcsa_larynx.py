@@ -18,8 +18,8 @@ from matplotlib.figure import Figure
 from scipy.special import logsumexp
 
 import gcstan
-from gcstan.engines.latent.mode import find_mode
-from gcstan.engines.latent.model import LatentModel
+from gcstan.latent.mode import find_mode
+from gcstan.latent.model import LatentModel
 
 PAPER_FORMULA = "deaths ~ smoking + mrf(region, scale=False)"
 SOUND_FORMULA = "deaths ~ smoking + mrf(region) + offset(log(expected))"

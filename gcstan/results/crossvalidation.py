@@ -14,10 +14,10 @@ from numpy.typing import ArrayLike
 from gcstan import engines, limits
 from gcstan.arrays import Floats, Ints
 from gcstan.engines.draws import Pointwise, Settings
-from gcstan.engines.latent.rows import merge_rows
 from gcstan.errors import DataError, FitError, GcstanWarning, ModelError, some
 from gcstan.families.base import Parameters
 from gcstan.families.likelihood import Likelihood
+from gcstan.latent.rows import merge_rows
 from gcstan.results.criteria import MOST_REPEATED, standard_error, unreliable_rows
 from gcstan.results.integrated import Integrator
 from gcstan.results.pareto import log_mean_exp
@@ -27,6 +27,7 @@ from gcstan.results.summary import summary
 from gcstan.results.tables import COLUMNS, describe
 from gcstan.results.verdicts import convergence
 from gcstan.specification import Specification
+from gcstan.tasks import Failure, run_tasks
 
 # Below this many rows a Laplace fit takes less time than starting a process.
 _QUICK_ROWS = 2000
@@ -205,8 +206,6 @@ def _dealt(copies: Ints, folds: int, rng: np.random.Generator) -> Iterator[Ints]
 
 def _refit_all(spec: Specification, folds: list[Fold], refits: Refits) -> pd.DataFrame:
     """Every fold's held-out rows, indexed and sorted by position."""
-    from gcstan.studies.execute import Failure, run_tasks
-
     engines.check(spec, refits.method, refits.settings)
     workers, cluster = refits.workers, refits.cluster
     if workers is None and cluster is None and refits.method == "laplace" and len(spec.data) < _QUICK_ROWS:

@@ -19,9 +19,9 @@ import numpy as np
 from scipy.special import log_softmax
 
 from gcstan.arrays import Floats, Ints
-from gcstan.engines.latent.model import LatentModel
 from gcstan.families.base import Parameters
 from gcstan.families.likelihood import Likelihood
+from gcstan.latent.model import LatentModel
 from gcstan.results.pareto import log_mean_exp, log_sum_exp, smoothed_weights
 from gcstan.results.rows import Rows, stretches
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from gcstan.arrays import Floats
 from gcstan.engines.draws import Pointwise
-from gcstan.engines.latent.rows import merge_rows
 from gcstan.families.base import Parameters
 from gcstan.families.likelihood import Likelihood
+from gcstan.latent.rows import merge_rows
 from gcstan.results.integrated import Integrator
 from gcstan.results.pareto import smoothed_weights
 from gcstan.results.rows import Rows

@@ -19,8 +19,8 @@ from gcstan.priors.base import Prior
 from gcstan.results.fit import Fit
 from gcstan.results.sensitivity import coefficient_priors
 from gcstan.specification import Specification
-from gcstan.studies.execute import Failure
 from gcstan.studies.scenario import Scenario, Scorer
+from gcstan.tasks import Failure
 
 type Measure = Callable[[Fit, pd.DataFrame], Mapping[str, Any]]
 type Row = dict[str, Any]

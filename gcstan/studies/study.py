@@ -20,11 +20,11 @@ from gcstan.formula.assignment import read_priors
 from gcstan.formula.build import with_priors
 from gcstan.priors.base import Prior
 from gcstan.priors.spelling import parse_prior
-from gcstan.studies.execute import Failure, run_tasks
 from gcstan.studies.fingerprint import fingerprint
 from gcstan.studies.journal import Result, open_journal
 from gcstan.studies.replication import Measure, Replicator, Task, failed_row
 from gcstan.studies.scenario import Scenario, Scorer
+from gcstan.tasks import Failure, run_tasks
 
 # How many replications may be tried in search of one whose data make a valid model.
 _TRIALS = 10

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from scipy import linalg, optimize, stats
 
 from gcstan import gammacount
-from gcstan.engines.latent import pattern
-from gcstan.engines.latent.mode import find_mode
-from gcstan.engines.latent.model import LatentModel
 from gcstan.families.registry import get_family
 from gcstan.formula.build import build_specification
+from gcstan.latent import pattern
+from gcstan.latent.mode import find_mode
+from gcstan.latent.model import LatentModel
 from tests.laplace.simulated import lattice, panel
 
 FORMULAS = [

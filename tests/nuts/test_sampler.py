@@ -13,9 +13,9 @@ from scipy.special import logsumexp
 
 import gcstan
 from gcstan import gammacount
-from gcstan.engines.latent.model import LatentModel
 from gcstan.engines.nuts import program, sampler
 from gcstan.errors import FitError, ModelError
+from gcstan.latent.model import LatentModel
 from tests.defaults.cases import gamma_counts
 from tests.laplace.simulated import grouped
 

@@ -3,9 +3,9 @@ import pytest
 from scipy.linalg import null_space
 
 import gcstan
-from gcstan.engines.latent.model import LatentModel
 from gcstan.engines.nuts import bases
 from gcstan.engines.nuts.chains import Job, Runner
+from gcstan.latent.model import LatentModel
 from gcstan.toolchain.cache import compiled
 from tests.laplace.simulated import lattice, panel
 from tests.nuts.interpreter import affine_map

@@ -15,7 +15,7 @@ from gcstan.cli import main
 from gcstan.engines.nuts.chains import Job, Runner, chain_folder
 from gcstan.errors import FitError, ToolchainError
 from gcstan.scratch import remove_abandoned, scratch_folder
-from gcstan.studies.execute import run_tasks
+from gcstan.tasks import run_tasks
 from tests.results.made import made_fit, table
 
 # Each stops for good at the point where its temporary files hold data.

@@ -5,8 +5,8 @@ import pandas as pd
 
 from gcstan import Fit, Graph
 from gcstan.engines.draws import Draws
-from gcstan.engines.latent.model import LatentModel
 from gcstan.formula.build import build_specification
+from gcstan.latent.model import LatentModel
 
 REGIONS = tuple(f"0{i}" for i in range(9))
 # A chain. The last region has no rows.

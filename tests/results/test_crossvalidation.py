@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 import gcstan
-from gcstan.engines.latent.rows import merge_rows
 from gcstan.errors import DataError, FitError, GcstanWarning, ModelError
+from gcstan.latent.rows import merge_rows
 from gcstan.results.crossvalidation import make_folds
 from gcstan.results.integrated import Integrator
 from gcstan.results.rows import Rows

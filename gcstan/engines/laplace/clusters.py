@@ -14,8 +14,8 @@ from scipy.special import logsumexp
 
 from gcstan.arrays import Floats, Ints
 from gcstan.engines.laplace.quadrature import CHUNK, Marginals, gauss_rule, log_ratios
-from gcstan.engines.latent.model import LatentModel
-from gcstan.engines.latent.pattern import Symmetric
+from gcstan.latent.model import LatentModel
+from gcstan.latent.pattern import Symmetric
 
 # Clusters are left alone if all together would add less than this to the log marginal likelihood.
 NEGLIGIBLE = 0.15

@@ -14,8 +14,8 @@ from gcstan.engines.laplace.averages import Averages
 from gcstan.engines.laplace.pool import Target
 from gcstan.engines.laplace.sampling import joint_draws
 from gcstan.engines.laplace.survey import Survey
-from gcstan.engines.latent.model import LatentModel
 from gcstan.errors import ModelError
+from gcstan.latent.model import LatentModel
 from gcstan.specification import Specification
 
 

@@ -14,9 +14,9 @@ import numpy as np
 from gcstan.arrays import Floats
 from gcstan.engines.laplace.clusters import Clusters
 from gcstan.engines.laplace.quadrature import Marginals, Tilted, tilt
-from gcstan.engines.latent.model import Conditional, LatentModel
-from gcstan.engines.latent.pattern import Symmetric
 from gcstan.errors import FitError
+from gcstan.latent.model import Conditional, LatentModel
+from gcstan.latent.pattern import Symmetric
 
 QUICK_SWEEPS, MAX_SWEEPS = 6, 30
 # Sweeps end when those that remain could move the log marginal likelihood by about this much.

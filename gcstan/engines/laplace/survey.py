@@ -14,9 +14,9 @@ from gcstan.engines.laplace.design import most_informative, quadratic_design, sc
 from gcstan.engines.laplace.interpolant import Interpolant
 from gcstan.engines.laplace.pool import Pool, Proposal, Target, log_priors, moments, resample
 from gcstan.engines.laplace.propagation import Propagation, Sites
-from gcstan.engines.latent.mode import find_mode
-from gcstan.engines.latent.model import LatentModel
 from gcstan.errors import FitError
+from gcstan.latent.mode import find_mode
+from gcstan.latent.model import LatentModel
 
 # The root mean square error of the log marginal likelihood that is aimed for. An error of e moves no
 # posterior mean by more than e standard deviations. Spread over many hyperparameters it moves each far less,

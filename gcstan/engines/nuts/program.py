@@ -9,14 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from gcstan.arrays import Floats
-from gcstan.engines.latent.mode import find_mode, starting_point
-from gcstan.engines.latent.model import LatentModel
-from gcstan.engines.latent.rows import distinct_rows
 from gcstan.engines.nuts.groups import shrunk_positions
 from gcstan.engines.nuts.matrices import matrix_data, starts
 from gcstan.engines.nuts.whitening import Whitening
 from gcstan.errors import FitError
 from gcstan.families.stan import stan_likelihood
+from gcstan.latent.mode import find_mode, starting_point
+from gcstan.latent.model import LatentModel
+from gcstan.latent.rows import distinct_rows
 from gcstan.priors.dispersion import PCDispersion
 from gcstan.specification import Specification
 from gcstan.stancode import StanPart, render_program

@@ -13,10 +13,10 @@ import numpy as np
 from gcstan.arrays import Floats
 from gcstan.engines.gibbs.regression import Regression
 from gcstan.engines.gibbs.variances import Variances, learnt_facts
-from gcstan.engines.latent.mode import find_mode, starting_point
-from gcstan.engines.latent.model import LatentModel
 from gcstan.engines.nuts.shrinkage_density import Stretch, tabulate
 from gcstan.errors import FitError
+from gcstan.latent.mode import find_mode, starting_point
+from gcstan.latent.model import LatentModel
 from gcstan.priors.shrinkage import Shrinkage
 from gcstan.specification import Specification
 from gcstan.stancode import StanPart

@@ -19,12 +19,12 @@ import numpy as np
 from scipy import sparse
 
 from gcstan.arrays import Floats, Sparse
-from gcstan.engines.latent.model import LatentModel
 from gcstan.engines.nuts.bases import Basis, make_basis
 from gcstan.engines.nuts.groups import Curvature, Group, eliminate, make_groups, shrunk_positions
 from gcstan.engines.nuts.matrices import matrix_data
 from gcstan.engines.nuts.steps import step_data
 from gcstan.errors import FitError
+from gcstan.latent.model import LatentModel
 
 # The power of a family's hyperparameter to which a row's variance is proportional, by role.
 _VARIANCE_POWERS = {"alpha": -1, "shape": -1, "sd": 2}

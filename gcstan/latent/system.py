@@ -17,9 +17,9 @@ from scipy import linalg, sparse
 from scipy.linalg import lapack
 
 from gcstan.arrays import Floats, Ints, Sparse
-from gcstan.engines.latent.pattern import Pattern, Symmetric
-from gcstan.engines.latent.prior import LatentPrior
 from gcstan.errors import FitError
+from gcstan.latent.pattern import Pattern, Symmetric
+from gcstan.latent.prior import LatentPrior
 from gcstan.linalg import Cholesky
 
 LARGEST_DENSE = 100

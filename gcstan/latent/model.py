@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from gcstan.arrays import Floats, Sparse
-from gcstan.engines.latent.prior import LatentPrior
-from gcstan.engines.latent.rows import differences, merge_rows, stack_designs
-from gcstan.engines.latent.system import System
 from gcstan.errors import FitError
+from gcstan.latent.prior import LatentPrior
+from gcstan.latent.rows import differences, merge_rows, stack_designs
+from gcstan.latent.system import System
 from gcstan.specification import Specification
 
 MAX_ITERATIONS = 200

@@ -13,7 +13,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from gcstan.errors import GcstanError, ModelError
-from gcstan.studies.execute import Failure, run_tasks
+from gcstan.tasks import Failure, run_tasks
 
 
 def troubled(log, task):
@@ -39,7 +39,7 @@ def test_a_killed_process_loses_and_repeats_no_other_task(tmp_path):
 def test_a_script_needs_no_main_guard(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
-        "from gcstan.studies.execute import run_tasks\n"
+        "from gcstan.tasks import run_tasks\n"
         "from tqdm import tqdm\n"
         "power = 2\n"
         "print(sorted(run_tasks(lambda n: len(tqdm(range(n), disable=True))**power, [1, 2, 3], workers=2)))\n"

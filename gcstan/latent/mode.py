@@ -6,8 +6,8 @@ from itertools import combinations
 import numpy as np
 
 from gcstan.arrays import Floats
-from gcstan.engines.latent.model import Conditional, LatentModel
 from gcstan.errors import FitError
+from gcstan.latent.model import Conditional, LatentModel
 from gcstan.priors.base import Hyperparameter
 from gcstan.specification import Specification
 
