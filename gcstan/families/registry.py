@@ -26,7 +26,7 @@ NAMES = (*(prefix + base for prefix in _PREFIXES for base in _BASES if base != "
 class Family(Record):
     name: str
     # Whether exp η is the gamma-count's "mean" or its event "rate". Other families are the same under both.
-    link: str = "rate"
+    link: str
 
     @property
     def base(self) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,15 +14,18 @@ from gcstan import __version__, output
 from gcstan.arrays import Ints
 from gcstan.engines.draws import Draws
 from gcstan.errors import DataError
-from gcstan.results.codec import Encoder, decode, record_kinds
 from gcstan.results.inference_data import SAMPLE_DIMENSIONS, groups
+from gcstan.saved import Unknown, format1
+from gcstan.saved.codec import decode, encode
+from gcstan.saved.pools import PoolWriter
 from gcstan.specification import Specification
 from gcstan.terms.base import Term
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # An effect that has to be computed from its coefficients is stored as well only up to this many points.
 _SMALL_EFFECT = 200
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_NOT_IN_HDF5_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 def save(spec: Specification, draws: Draws, path: str | os.PathLike[str], readers: output.Readers) -> None:
@@ -63,17 +67,17 @@ def _tree(spec: Specification, draws: Draws) -> Any:
         if columns is not None
     }
     rest = np.setdiff1d(np.arange(spec.size), np.concatenate([np.empty(0, int), *places.values()]))
-    encoder = Encoder()
+    writer = PoolWriter()
     content = {
-        "specification": spec,
-        "draws": replace(draws, coefficients=np.empty(0)),
-        "places": places,
-        "rest": rest,
+        "model": spec,
+        "run": replace(draws, coefficients=None),  # type: ignore[arg-type]
+        "in_posterior": places,
+        "in_coefficients": rest,
     }
-    manifest = np.frombuffer(json.dumps(encoder.encode(content)).encode(), np.uint8)
-    variables = {
-        name: (f"{name}_size", pool) for name, pool in {"manifest": manifest, **encoder.pools()}.items()
-    }
+    text = json.dumps({key: encode(value, writer) for key, value in content.items()}, allow_nan=False)
+    pools = {"manifest": np.frombuffer(text.encode(), np.uint8), **writer.pools()}
+    variables = {name: (f"{name}_size", pool) for name, pool in pools.items()}
+    made["observed_data"]["row"] = _storable(made["observed_data"]["row"].to_numpy())
     made["gcstan"] = xr.Dataset(
         {**variables, "coefficients": ((*SAMPLE_DIMENSIONS, "coefficient"), draws.coefficients[..., rest])}
     )
@@ -81,6 +85,13 @@ def _tree(spec: Specification, draws: Draws) -> Any:
         variable.encoding["fletcher32"] = variable.size > 0
     root = xr.Dataset(attrs={"gcstan_format": FORMAT_VERSION, "gcstan_version": __version__})
     return xr.DataTree.from_dict({"/": root, **made})
+
+
+def _storable(labels: Any) -> Any:
+    """Row labels for ArviZ's eyes; the manifest has the exact ones."""
+    if labels.dtype.kind == "O":
+        return np.array([_NOT_IN_HDF5_TEXT.sub("\ufffd", label) for label in labels], dtype=object)
+    return labels
 
 
 def _selection(term: Term) -> Ints | None:
@@ -100,10 +111,19 @@ def _read(file: Any, path: object) -> tuple[Specification, Draws]:
             f"This version, {__version__}, reads up to format {FORMAT_VERSION}: upgrade gcstan."
         )
     arrays = {name: variable[...] for name, variable in file["gcstan"].items() if not name.endswith("_size")}
-    content = decode(json.loads(arrays["manifest"].tobytes()), arrays, record_kinds())
-    spec, rest = content["specification"], arrays["coefficients"]
+    manifest = json.loads(arrays["manifest"].tobytes())
+    if version == 1:
+        manifest = format1.upgrade(manifest, arrays)
+    try:
+        content = {key: decode(node, arrays) for key, node in manifest.items()}
+    except Unknown as error:
+        raise DataError(
+            f"{path} holds {error}, which this gcstan, {__version__}, does not know. It was saved by "
+            f"version {file.attrs['gcstan_version']}: open it with that one or a newer one."
+        ) from error
+    spec, rest = content["model"], arrays["coefficients"]
     coefficients = np.empty((*rest.shape[:2], spec.size))
-    coefficients[..., content["rest"]] = rest
-    for name, columns in content["places"].items():
+    coefficients[..., content["in_coefficients"]] = rest
+    for name, columns in content["in_posterior"].items():
         coefficients[..., columns] = file["posterior"][name][...]
-    return spec, replace(content["draws"], coefficients=coefficients)
+    return spec, replace(content["run"], coefficients=coefficients)

@@ -27,7 +27,7 @@ class Spline(Record):
     size: int
     cyclic: bool
     # From ``low`` to ``high``, or None if they are even.
-    knots: Floats | None = None
+    knots: Floats | None
 
     def basis(self, data: pd.DataFrame) -> Sparse:
         positions = self.axis.positions(data)

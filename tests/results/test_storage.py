@@ -1,23 +1,29 @@
+import datetime
 import json
 import os
 import subprocess
 import sys
 from dataclasses import fields
+from pathlib import PurePosixPath
 
 import arviz as az
 import h5py
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from dateutil import tz
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 from scipy import sparse
 
-from gcstan import load
-from gcstan.errors import DataError
+from gcstan import load, priors
+from gcstan.errors import DataError, ModelError
 from gcstan.record import Record
-from gcstan.results.codec import Encoder, decode, record_kinds
+from gcstan.results.storage import FORMAT_VERSION
+from gcstan.saved.codec import decode, encode
+from gcstan.saved.pools import PoolWriter
 from tests.results.made import made_fit, table
 
 
@@ -42,8 +48,8 @@ def assert_same(one, other):
 
 
 def round_trip(value):
-    encoder = Encoder()
-    return decode(json.loads(json.dumps(encoder.encode(value))), encoder.pools(), record_kinds())
+    writer = PoolWriter()
+    return decode(json.loads(json.dumps(encode(value, writer), allow_nan=False)), writer.pools())
 
 
 @pytest.fixture(scope="module")
@@ -71,22 +77,100 @@ def test_plain_data_survives(value):
     assert_same(value, round_trip(value))
 
 
-@pytest.mark.parametrize(
-    "index",
-    [
-        pd.Index(["01", "a/b", "01"], name="x"),
-        pd.MultiIndex.from_tuples([(1, "a"), (1, "b"), (2, "a")]),
-        pd.date_range("2020-03-28", periods=3, tz="Europe/Berlin"),
-        pd.period_range("2020-01", periods=3, freq="M"),
-        pd.CategoricalIndex([3, 1, 2], categories=[3, 2, 1]),
-        pd.interval_range(0, 3),
-    ],
+DAYS = pd.date_range("2020-03-28", periods=3)
+ZONED = DAYS.tz_localize("Europe/Berlin")
+# Three distinct values of each type.
+TYPED = [
+    *(pd.Index([3, 1, 2], dtype) for dtype in ("i1", "u8", "i8", "f4", "f8", "Int16", "UInt64", "Float32")),
+    *(pd.Index(["01", "a/b", "é"], dtype) for dtype in ("str", "string", object, pd.ArrowDtype(pa.string()))),
+    pd.Index([1j, 2, 3]),
+    pd.Index([2**62 + 1, 1, 2], "int64[pyarrow]"),
+    pd.Index(["1.50", "2", "3"], "string[pyarrow]").astype(pd.ArrowDtype(pa.decimal128(5, 2))),
+    pd.Index(["b", "a", "c"], pd.ArrowDtype(pa.dictionary(pa.int8(), pa.string()))),
+    pd.Index(DAYS.date, "date32[pyarrow]"),
+    pd.Index(ZONED, pd.ArrowDtype(pa.timestamp("us", "Europe/Berlin"))),
+    pd.Index(DAYS.date),
+    *(DAYS.as_unit(unit) for unit in ("s", "ns")),
+    pd.DatetimeIndex(np.array(["1066-10-14", "1500-01-01", "2500-01-01"], "M8[s]")),
+    ZONED,
+    ZONED.as_unit("ns").tz_convert("UTC"),
+    ZONED.tz_convert(datetime.timezone(datetime.timedelta(hours=5.5))),
+    DAYS - DAYS[1],
+    *(pd.period_range("2020-01", periods=3, freq=freq) for freq in ("M", "Q-MAR", "W", "2D", "Y", "h")),
+    pd.interval_range(0, 3),
+    pd.interval_range(0.5, 3.5, closed="left"),
+    pd.interval_range(ZONED[0], periods=3),
+    pd.Index([(1, "a"), (1, "b"), (2, ("c", 3))], tupleize_cols=False),
+    pd.Index([1, "total", 2.5]),
+]
+SCALARS = st.one_of(
+    PLAIN,
+    st.binary(),
+    st.dates(),
+    st.times(),
+    st.datetimes(),
+    st.uuids(),
+    st.decimals(allow_nan=False),
+    st.sampled_from(["a\0b", "\udc80", pd.NA, pd.NaT, *(values[0] for values in TYPED)]),
 )
-def test_tables_keep_their_index_and_types(index):
-    frame = pd.DataFrame(
-        {"x": [1.5, np.nan, 2], "c": pd.Categorical([2, 1, 2], [2, 1]), "s": list("abc")}, index
+LABELS = SCALARS | st.tuples(SCALARS, SCALARS)
+NAMES = st.sampled_from([None, "x", "y", "row", "", 0, 1.5, ("a", 1), DAYS[0]])
+ROWS = 9
+
+
+@st.composite
+def typed(draw, gaps):
+    values = draw(st.sampled_from(TYPED))
+    if draw(st.booleans()):
+        values = pd.CategoricalIndex(pd.Categorical.from_codes([2, 0, 1], values, draw(st.booleans())))
+    positions = [0, 1, 2] * 2 + [0, 1, -1 if gaps and draw(st.booleans()) else 2]
+    return pd.Index(pd.Series(values).reindex(positions), tupleize_cols=False)
+
+
+@st.composite
+def indexes(draw):
+    mixed = st.lists(LABELS, min_size=ROWS, max_size=ROWS).map(
+        lambda x: pd.Index(x, object, tupleize_cols=False)
     )
-    assert_same(frame, round_trip(frame))
+    if draw(st.booleans()):
+        levels = draw(st.lists(typed(gaps=True), min_size=1, max_size=3))
+        return pd.MultiIndex.from_arrays(levels, names=[draw(NAMES) for _ in levels])
+    return draw(typed(gaps=True) | mixed | st.just(pd.RangeIndex(20, 2, -2))).set_names([draw(NAMES)])
+
+
+@pytest.mark.parametrize("values", TYPED, ids=lambda values: str(values.dtype))
+def test_each_type_survives_as_column_categories_and_index(values):
+    frame = pd.DataFrame({"plain": values, "categories": pd.Categorical.from_codes([2, -1, 0], values)})
+    for index in (values, pd.Index(frame["categories"]), pd.MultiIndex.from_arrays([values, values])):
+        assert_same(frame.set_axis(index), round_trip(frame.set_axis(index)))
+
+
+@pytest.mark.filterwarnings("ignore::gcstan.errors.GcstanWarning")
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(typed(gaps=False), indexes(), st.sampled_from(["C(v)", "(1|v)", "v"]))
+def test_any_table_that_fits_saves_and_loads(tmp_path_factory, column, index, term):
+    data = pd.DataFrame({"y": [3, 1, 4, 1, 5, 9, 2, 6, 5], "v": column}).set_axis(index)
+    try:
+        fit = made_fit(f"y ~ {term}", data, draws=4, family="poisson")
+    except DataError:
+        reject()
+    path = tmp_path_factory.mktemp("table") / "fit.nc"
+    fit.save(path)
+    again = load(path)
+    assert_same(fit.specification, again.specification)
+    np.testing.assert_array_equal(again.predict(data), fit.predict(data))
+    az.from_netcdf(path).close()
+
+
+@pytest.mark.parametrize("zone", [tz.tzlocal(), tz.gettz("Europe/Berlin"), tz.tzstr("AAA3BBB"), tz.tzutc()])
+def test_times_in_any_zone_keep_their_moments(zone):
+    frame = pd.DataFrame({"y": [1, 2, 3]}, ZONED.tz_convert(zone))
+    assert list(round_trip(frame).index) == list(ZONED)
+
+
+def test_a_label_of_any_other_class_is_kept_as_text():
+    frame = pd.DataFrame({"y": [1, 2]}, [PurePosixPath("a/b"), frozenset([1])])
+    assert list(round_trip(frame).index) == ["a/b", "frozenset({1})"]
 
 
 def test_a_loaded_fit_equals_the_saved_one(fit, saved):
@@ -94,11 +178,6 @@ def test_a_loaded_fit_equals_the_saved_one(fit, saved):
     assert_same(fit.specification, again.specification)
     assert_same(fit.draws, again.draws)
     assert [path.name for path in saved.parent.iterdir()] == [saved.name]
-
-
-def test_mixed_row_labels_do_not_lose_the_fit(tmp_path):
-    made_fit("y ~ x", table().set_axis([*range(59), "total"])).save(tmp_path / "fit.nc")
-    assert list(load(tmp_path / "fit.nc").predict().index[-2:]) == ["58", "total"]
 
 
 def test_arviz_opens_it(fit, saved):
@@ -140,17 +219,47 @@ def test_bad_files_get_a_clear_message(fit, saved, tmp_path):
     flipped = bytearray(whole)
     flipped[whole.index(fit.draws.hyperparameters.tobytes()[:32])] ^= 1
     refused(flipped, "truncated or damaged")
-    refused(whole.replace(b'"Specification"', b'"subprocess.ru"'), "truncated or damaged")
+    refused(whole.replace(b'"fixed_effects"', b'"subprocess.ru"'), "truncated or damaged")
     refused(fit.idata.to_netcdf(engine="h5netcdf"), "not a saved gcstan fit")
     path.write_bytes(whole)
     with h5py.File(path, "r+") as file:
-        file.attrs["gcstan_format"] = 2
-    refused(None, "newer gcstan, in format 2.*upgrade")
+        file.attrs["gcstan_format"] = FORMAT_VERSION + 1
+    refused(None, f"newer gcstan, in format {FORMAT_VERSION + 1}.*upgrade")
 
 
-def test_only_records_are_built():
-    with pytest.raises(KeyError):
-        decode({"record": "os.system", "fields": {"command": "true"}}, {}, record_kinds())
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        ('"kind": "s"', '"kind": "gp"', "the kind 'gp'"),
+        ('"kind": "PCScale"', '"kind": "os.system"', "the kind 'os.system'"),
+        ('"kind": "s"', '"kind": "s", "shared": true', "'s' that differs in 'shared'"),
+        ('"cyclic": false, ', "", "'bspline' that differs in 'cyclic'"),
+        ('"gammacount"', '"compoisson"', "the family 'compoisson'"),
+        ('"link": "mean"', '"link": "median"', "'median'"),
+        ('"text": "z"', '"text": "open(z)"', r"the expression 'open\(z\)'"),
+        ('"kind": "text"', '"kind": "runs"', "a column of the kind 'runs'"),
+    ],
+)
+def test_a_file_from_another_version_is_not_called_damaged(saved, tmp_path, old, new, named):
+    path = tmp_path / "other.nc"
+    path.write_bytes(saved.read_bytes())
+    with h5py.File(path, "r+") as file:
+        manifest = file["gcstan"].pop("manifest")[...].tobytes().replace(old.encode(), new.encode())
+        file["gcstan/manifest"] = np.frombuffer(manifest, np.uint8)
+        file.attrs["gcstan_version"] = "7.1"
+    with pytest.raises(DataError, match=f"{named}.* does not know. It was saved by version 7.1"):
+        load(path)
+
+
+def test_a_users_prior_is_refused_by_name_and_takes_no_other_priors_place(saved, tmp_path):
+    class Normal(priors.Normal):
+        pass
+
+    fit = made_fit("y ~ x", priors={"x": Normal(0, 1)})
+    with pytest.raises(ModelError, match=r"cannot be saved.*<locals>\.Normal is not gcstan's own"):
+        fit.save(tmp_path / "fit.nc")
+    assert not list(tmp_path.iterdir())
+    assert type(load(saved).specification.predictors[0].linear.priors[0]) is priors.Normal
 
 
 def test_a_failed_save_keeps_the_old_file(fit, tmp_path, monkeypatch):

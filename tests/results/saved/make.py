@@ -1,12 +1,13 @@
-"""Write small saved fits that hold every kind of record between them, and the figures that they must give.
+"""Write small saved fits that hold every kind of the schema between them, and the figures they must give.
 
     python -m tests.results.saved.make
 
-Run it once for each new format version. A released version's files are never written again.
+Run it when the schema grows. It writes only the fits that are missing, so add a fit for each new kind.
+A released version's files are never written again.
 """
 
 import json
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
 import geopandas
@@ -15,9 +16,11 @@ import shapely
 
 import gcstan
 from gcstan.record import Record
-from gcstan.results.codec import record_kinds
 from gcstan.results.storage import FORMAT_VERSION
+from gcstan.saved.codec import kind_of
+from gcstan.saved.schema import KINDS
 from tests.results.made import REGIONS, made_fit, table
+from tests.results.saved.release import source
 
 FOLDER = Path(__file__).parent
 
@@ -40,16 +43,15 @@ def figures(fit):
 
 def kinds_in(value):
     if isinstance(value, Record):
-        return {type(value).__name__} | kinds_in(tuple(getattr(value, f.name) for f in fields(value)))
+        return {kind_of(value)} | kinds_in(tuple(getattr(value, f.name) for f in fields(value)))
     items = value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else ()
     return set().union(*map(kinds_in, items))
 
 
 def uncovered(fits):
-    """The package's concrete records that none of these fits holds."""
-    own = {name: kind for name, kind in record_kinds().items() if kind.__module__.startswith("gcstan.")}
-    bases = {base.__name__ for kind in own.values() for base in kind.__mro__[1:]}
-    return set(own) - bases - kinds_in(tuple((fit.specification, fit.draws) for fit in fits))
+    """The kinds of the schema that none of these fits holds."""
+    held = tuple((fit.specification, replace(fit.draws, coefficients=None)) for fit in fits)
+    return KINDS.keys() - kinds_in(held)
 
 
 def make_fits():
@@ -86,6 +88,13 @@ def make_fits():
             zero="~ (1|clinic)",
             priors={"mix(mrf(region))": "Beta(1, 1)"},
         ),
+        "times": made_fit(
+            "y ~ z:flag + band + s(skewed, k=6) + s(day, k=4, by=flag) + rw1(month) + rw1(hour)"
+            " + ar1(midnight)",
+            source().set_index(["quarter", "clinic"]),
+            draws=12,
+        ),
+        "rate": made_fit("y ~ x + offset(log(exposure))", data, draws=12, link="rate"),
         "laplace": gcstan.fit(
             "y ~ z", data, priors={"alpha": "Gamma(2, 1)"}, method="laplace", draws=12, seed=1, progress=False
         ),
@@ -103,10 +112,14 @@ def main():
     fits = make_fits()
     if missing := uncovered(fits.values()):
         raise SystemExit(f"No fit holds these records: {sorted(missing)}")
+    stored = FOLDER / f"format{FORMAT_VERSION}.json"
+    known = json.loads(stored.read_text()) if stored.exists() else {}
     for name, fit in fits.items():
-        fit.save(FOLDER / f"format{FORMAT_VERSION}-{name}.nc")
-    lines = (f"{json.dumps(name)}: {json.dumps(figures(fit))}" for name, fit in fits.items())
-    (FOLDER / f"format{FORMAT_VERSION}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+        if not (path := FOLDER / f"format{FORMAT_VERSION}-{name}.nc").exists():
+            fit.save(path)
+            known[name] = figures(fit)
+    lines = (f"{json.dumps(name)}: {json.dumps(each)}" for name, each in known.items())
+    stored.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 if __name__ == "__main__":
