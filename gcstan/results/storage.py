@@ -25,6 +25,7 @@ FORMAT_VERSION = 2
 # An effect that has to be computed from its coefficients is stored as well only up to this many points.
 _SMALL_EFFECT = 200
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_EARLIEST, _LATEST = np.datetime64("1850"), np.datetime64("2140")
 _NOT_IN_HDF5_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
@@ -89,8 +90,10 @@ def _tree(spec: Specification, draws: Draws) -> Any:
 
 def _storable(labels: Any) -> Any:
     """Row labels for ArviZ's eyes; the manifest has the exact ones."""
-    if labels.dtype.kind == "O":
-        return np.array([_NOT_IN_HDF5_TEXT.sub("\ufffd", label) for label in labels], dtype=object)
+    # xarray needs dates, and the 292 years at most between them, to fit in nanoseconds.
+    remote = labels.dtype.kind == "M" and np.any((labels < _EARLIEST) | (labels >= _LATEST))
+    if labels.dtype.kind == "O" or remote:
+        return np.array([_NOT_IN_HDF5_TEXT.sub("\ufffd", str(label)) for label in labels], dtype=object)
     return labels
 
 

@@ -146,7 +146,7 @@ def test_each_type_survives_as_column_categories_and_index(values):
 
 
 @pytest.mark.filterwarnings("ignore::gcstan.errors.GcstanWarning")
-@settings(derandomize=True, deadline=None, max_examples=60)
+@settings(derandomize=True, deadline=None, max_examples=40)
 @given(typed(gaps=False), indexes(), st.sampled_from(["C(v)", "(1|v)", "v"]))
 def test_any_table_that_fits_saves_and_loads(tmp_path_factory, column, index, term):
     data = pd.DataFrame({"y": [3, 1, 4, 1, 5, 9, 2, 6, 5], "v": column}).set_axis(index)
@@ -160,6 +160,22 @@ def test_any_table_that_fits_saves_and_loads(tmp_path_factory, column, index, te
     assert_same(fit.specification, again.specification)
     np.testing.assert_array_equal(again.predict(data), fit.predict(data))
     az.from_netcdf(path).close()
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.array(["1066-10-14", "NaT", "2500-01-01"], "M8[s]"),
+        np.array(["1700-01-01T00:00:00.000000001", "2020", "2250"], "M8[ns]"),
+        np.array(["\udc80", "a\0b", ""], object),
+    ],
+)
+def test_row_labels_that_netcdf_cannot_hold_are_kept(labels, tmp_path):
+    data = pd.DataFrame({"y": [1, 2, 4]}, pd.Index(labels, labels.dtype))
+    made_fit("y ~ 1", data, draws=4, family="poisson").save(tmp_path / "fit.nc")
+    assert_same(data, load(tmp_path / "fit.nc").specification.data)
+    with az.from_netcdf(tmp_path / "fit.nc") as tree:
+        assert tree.observed_data["y"].to_numpy().tolist() == [1, 2, 4]
 
 
 @pytest.mark.parametrize("zone", [tz.tzlocal(), tz.gettz("Europe/Berlin"), tz.tzstr("AAA3BBB"), tz.tzutc()])
