@@ -5,6 +5,7 @@ import platform
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,7 +50,8 @@ class CmdStan:
         if conda := self.conda_compiler:
             return conda
         local = re.findall(rb"^\s*CXX\s*:?=([^#\r\n]+)", self._read("make/local"), re.MULTILINE)
-        named = shlex.split(os.fsdecode(local[-1]) if local else os.environ.get("CXX", ""))
+        command = os.fsdecode(local[-1]) if local else os.environ.get("CXX", "")
+        named = shlex.split(command, posix=os.name != "nt")
         # A wrapper such as ccache comes before the compiler, and options after it.
         programs = [word for word in named if not word.startswith("-")]
         return _which(programs[-1] if programs else "clang++" if sys.platform == "darwin" else "g++")
@@ -58,7 +60,7 @@ class CmdStan:
     def make(self) -> Path | None:
         """GNU make, if it exists."""
         beside = _which("make", self.home.parent) if self.conda_compiler else None
-        return beside or _which(os.environ.get("MAKE") or ("mingw32-make" if os.name == "nt" else "make"))
+        return beside or _which(os.environ.get("MAKE") or "make")
 
     @property
     def is_built(self) -> bool:
@@ -104,9 +106,10 @@ class CmdStan:
             found.append(
                 f"CmdStan {dotted(self.version)} in {self.home} is older than {dotted(OLDEST)}. {other}"
             )
-        if not self.make:
+        # On Windows cmdstanpy finds both in RTools, which need not be on PATH.
+        if not self.make and os.name != "nt":
             found.append(f"CmdStan in {self.home} needs GNU make, which was not found. Install it.")
-        if not self.compiler:
+        if not self.compiler and os.name != "nt":
             found.append(f"CmdStan in {self.home} needs a C++ compiler, which was not found. Install one.")
         if not self.is_built and not self.is_writable:
             found.append(self.read_only_message)
@@ -126,6 +129,13 @@ class CmdStan:
 
 def dotted(version: tuple[int, ...]) -> str:
     return ".".join(map(str, version))
+
+
+def missing_sdk() -> str:
+    """Every compiler on macOS, conda's included, needs Apple's headers. Empty if all is well."""
+    if platform.system() == "Darwin" and subprocess.getstatusoutput("xcrun --show-sdk-path")[0]:
+        return "Compiling needs Apple's SDK, which was not found. Run 'xcode-select --install'."
+    return ""
 
 
 def own_prefix() -> Path:
@@ -157,6 +167,8 @@ def require_cmdstan(*, progress: bool = False) -> CmdStan:
                 raise ToolchainError(
                     "No CmdStan was found. Install it with 'install_cmdstan --compiler', or use WSL."
                 )
+            if fault := missing_sdk():
+                raise ToolchainError(fault)
             _remove_own()
             own_prefix().mkdir(exist_ok=True)
             if any(own_prefix().iterdir()):

@@ -10,7 +10,7 @@ from typing import Literal
 
 from gcstan import __version__
 from gcstan.toolchain.cache import SIZE_LIMIT, list_cache
-from gcstan.toolchain.cmdstan import CmdStan, dotted, find_cmdstan, own_prefix
+from gcstan.toolchain.cmdstan import CmdStan, dotted, find_cmdstan, missing_sdk, own_prefix
 from gcstan.toolchain.folders import cache_folder, folder_size
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "formulaic", "arviz", "cmdstanpy", "qdldl")
@@ -51,6 +51,8 @@ def _packages(
 
 
 def _toolchain(cmdstan: CmdStan | None) -> list[Check]:
+    if fault := missing_sdk():
+        return [Check("problem", "compiler", fault)]
     if cmdstan is None:
         return [Check("note", "CmdStan", f"None yet. The first NUTS fit installs it in {own_prefix()}.")]
     if faults := cmdstan.faults():
@@ -61,7 +63,8 @@ def _toolchain(cmdstan: CmdStan | None) -> list[Check]:
         if cmdstan.is_built
         else Check("note", "stanc", "CmdStan is not built yet, so the first compile takes longer.")
     )
-    return [found, stanc, _program("compiler", cmdstan.compiler), _program("make", cmdstan.make)]
+    tools = {"compiler": cmdstan.compiler, "make": cmdstan.make}
+    return [found, stanc, *(_program(name, path) for name, path in tools.items() if path)]
 
 
 def _program(subject: str, path: Path | None) -> Check:

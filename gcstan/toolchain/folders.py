@@ -1,6 +1,7 @@
 """Where the cache lives, and how processes take turns in it."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,14 @@ def cache_folder() -> Path:
     """The folder that GCSTAN_CACHE names, or else gcstan's place in the user's cache folder."""
     chosen = os.environ.get("GCSTAN_CACHE")
     return (Path(chosen).expanduser() if chosen else user_cache_path("gcstan", appauthor=False)).resolve()
+
+
+def plain_folder(pattern: str, *choices: Path) -> Path:
+    """The first of these folders, or else /tmp, that can be written to and whose path fits the pattern."""
+    for folder in map(Path.resolve, (*choices, Path("/tmp"))):
+        if re.fullmatch(pattern, folder.as_posix()) and os.access(folder, os.W_OK):
+            return folder
+    raise ToolchainError("CmdStan needs a folder whose path has no spaces or punctuation. Set TMPDIR to one.")
 
 
 @contextmanager

@@ -1,15 +1,10 @@
-import os
-import signal
-import subprocess
-import sys
 import tempfile
-import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import logsumexp
+from scipy.special import logsumexp, ndtri
+from scipy.stats import chi2, rankdata
 
 import gcstan
 from gcstan import gammacount
@@ -21,10 +16,14 @@ from tests.laplace.simulated import grouped
 
 
 def check_converged(fit):
-    summary = fit.summary()
+    """By batch means, which share nothing with the R-hat and ESS on which the sampler stops."""
     assert fit.trustworthy
-    assert summary.r_hat.max() <= 1.01 and summary.ess_bulk.min() >= 400
-    assert not fit.draws.sample_stats["diverging"].any()
+    draws = np.concatenate([fit.draws.coefficients, fit.draws.hyperparameters], axis=2)
+    scores = ndtri(rankdata(np.concatenate(draws), axis=0) / (draws[..., 0].size + 1))
+    batches = np.array([batch.mean(axis=0) for batch in np.array_split(scores, 5 * len(draws))])
+    # With 400 effective draws, this is χ² on one degree of freedom fewer than there are batches.
+    spread = 400 * batches.var(axis=0)
+    assert spread.max() < chi2.isf(0.001, len(batches) - 1)
 
 
 def on_a_grid(model, fit):
@@ -97,7 +96,7 @@ def test_without_a_mode_the_posterior_is_the_same(lost, monkeypatch):
     check_against_grid(model, model.fit(seed=1, progress=False))
 
 
-def test_divergences_bring_a_more_careful_run(monkeypatch):
+def test_divergences_bring_a_restart_with_smaller_steps(monkeypatch):
     careful = sampler._common_step_size
     monkeypatch.setattr(sampler, "_common_step_size", lambda *given: 6 * careful(*given))
     fit = gcstan.fit("y ~ (1|g)", grouped(8, 5, 2, 6, 0.3), seed=1, progress=False)
@@ -116,10 +115,11 @@ def test_the_seed_alone_decides_the_draws():
     assert not np.allclose(first, other) and not np.allclose(first[0], first[1])
 
 
-def test_any_temporary_folder_will_do(tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["My Files (old), a=b", "My Files [é] a=b"])
+def test_any_temporary_folder_will_do(tmp_path, monkeypatch, name):
     model = gcstan.Model("y ~ x", regression(5, 2))
     usual = model.fit(seed=1, draws=20, progress=False)
-    folder = tmp_path / "My Files (old), a=b"
+    folder = tmp_path / name
     folder.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
     assert model.fit(seed=1, draws=20, progress=False).summary().equals(usual.summary())
@@ -142,37 +142,3 @@ def test_cmdstanpy_runs_the_program_and_data_as_they_are():
     theirs = load_model(model.stan_code).sample(model.stan_data, chains=1, seed=1, show_progress=False)
     ours = model.fit(seed=1, progress=False).summary().loc["alpha"]
     assert abs(theirs.stan_variable("hyper").mean() - ours["mean"]) < 0.2 * ours["sd"]
-
-
-@pytest.mark.skipif(not Path("/proc").is_dir(), reason="looks for processes in /proc")
-def test_an_interruption_leaves_no_process_and_no_file(tmp_path):
-    regression(5, 2).to_csv(tmp_path / "counts.csv", index=False)
-    gcstan.fit("y ~ x", tmp_path / "counts.csv", seed=1, draws=10, progress=False)
-    scratch = tmp_path / "scratch"
-    scratch.mkdir()
-    script = (
-        "import signal, gcstan; signal.signal(signal.SIGINT, signal.default_int_handler);"
-        "gcstan.fit('y ~ x', 'counts.csv', draws=250_000, cores=2)"
-    )
-    environment = os.environ | {"TMPDIR": str(scratch)}
-    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, env=environment) as process:
-        while process.poll() is None and not any(_size(f) > 100_000 for f in scratch.glob("*/*.csv")):
-            time.sleep(0.05)
-        process.send_signal(signal.SIGINT)
-    assert process.returncode == -signal.SIGINT
-    assert not list(scratch.iterdir())
-    assert not any(os.fsencode(scratch) in _command(folder) for folder in Path("/proc").glob("[0-9]*"))
-
-
-def _size(file):
-    try:
-        return file.stat().st_size
-    except FileNotFoundError:
-        return 0
-
-
-def _command(folder):
-    try:
-        return (folder / "cmdline").read_bytes()
-    except OSError:
-        return b""

@@ -4,7 +4,7 @@ from scipy.linalg import null_space
 
 import gcstan
 from gcstan.engines.nuts import bases
-from gcstan.engines.nuts.chains import Job, Runner
+from gcstan.engines.nuts.chains import Job, running
 from gcstan.latent.model import LatentModel
 from gcstan.toolchain.cache import compiled
 from tests.laplace.simulated import lattice, panel
@@ -74,19 +74,20 @@ def test_the_cost_of_a_map_grows_about_linearly():
     assert stored[1] < 7 * stored[0] and stored[1] < 60 * 60**2
 
 
-def check_density(model, folder):
+def check_density(model):
     """Stan's density is the model's, written out in Python, times the Jacobian of the change of variables."""
     spec, data, rng = model.specification, model.stan_data, np.random.default_rng(1)
     points = [
         {"hyper_z": 1.5 * rng.normal(size=data["H"]), "z": rng.normal(size=data["n_directions"])}
         for _ in range(3)
     ]
-    runner = Runner(compiled(model.stan_code), folder, 1, lambda _: None)
-    runner.use(data)
     # A vanishing step leaves each chain where it was put.
     jobs = [Job(seed=1, initial=point, warmup=0, draws=1, step_size=1e-14) for point in points]
+    with running(compiled(model.stan_code)) as runner:
+        runner.use(data)
+        chains = runner.run(jobs, ["lp__", "coefficients"])
     gaps = []
-    for point, chain in zip(points, runner.run(jobs, ["lp__", "coefficients"]), strict=True):
+    for point, chain in zip(points, chains, strict=True):
         latent, free, centre, jacobian = at(model, data, point["hyper_z"])
         hyper, coefficients = latent.values(free), centre + jacobian @ point["z"]
         np.testing.assert_allclose(chain.draws["coefficients"][0], coefficients, rtol=1e-7, atol=1e-8)
@@ -106,14 +107,14 @@ def check_density(model, folder):
     assert np.ptp(gaps) < 1e-4
 
 
-def test_stans_density_is_exact_with_dense_bases(tmp_path):
-    check_density(small_model("z + s(x) + mrf(region) + (1|g)"), tmp_path)
+def test_stans_density_is_exact_with_dense_bases():
+    check_density(small_model("z + s(x) + mrf(region) + (1|g)"))
 
 
 @pytest.mark.parametrize("right", [LARGE[0], *LARGE[2:]])
-def test_stans_density_is_exact_with_sparse_bases(right, large_model, tmp_path):
-    check_density(large_model(right), tmp_path)
+def test_stans_density_is_exact_with_sparse_bases(right, large_model):
+    check_density(large_model(right))
 
 
-def test_stans_density_is_exact_with_every_kind_of_covariance(large_model, tmp_path):
-    check_density(large_model('te(x, z, k=4) + ar1(t) + (1 + x|g) + mrf(region, model="bym2")'), tmp_path)
+def test_stans_density_is_exact_with_every_kind_of_covariance(large_model):
+    check_density(large_model('te(x, z, k=4) + ar1(t) + (1 + x|g) + mrf(region, model="bym2")'))

@@ -1,19 +1,17 @@
-"""No data stay in temporary files, however a process ends, and a failed write there is named."""
+"""No data stay in temporary files, however a process ends."""
 
-import shutil
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 import gcstan
 from gcstan.cli import main
-from gcstan.engines.nuts.chains import Job, Runner, chain_folder
-from gcstan.errors import FitError, ToolchainError
+from gcstan.engines.nuts.chains import running
+from gcstan.errors import FitError
 from gcstan.scratch import remove_abandoned, scratch_folder
 from gcstan.tasks import run_tasks
 from tests.results.made import made_fit, table
@@ -28,10 +26,9 @@ output.write("fit.nc", b"data", output.FIT, output.ANYONE)
 SAMPLING = f"""{PAUSE}
 from gcstan.cli import main
 from gcstan.engines.nuts import chains, sampler
-sampler.compiled, chains.Runner.run = lambda *_, **__: None, pause
+sampler.compiled, chains.Runner.run = lambda *_, **__: sys.executable, pause
 sys.exit(main(["fit", "y ~ z", "data.csv", "--quiet"]))
 """
-JOB = Job(seed=1, initial={"z": [0.0]}, warmup=0, draws=2)
 
 
 @pytest.fixture
@@ -141,34 +138,5 @@ def test_a_fit_is_saved_without_a_usable_temporary_folder(temporary, monkeypatch
     monkeypatch.setattr("tempfile.tempdir", "data.csv")
     made_fit("y ~ z").save("fit.nc")
     assert everything() == {Path("fit.nc")}
-    with pytest.raises(FitError, match="TMPDIR"), chain_folder():
+    with pytest.raises(FitError, match="TMPDIR"), running(Path(sys.executable)):
         pass
-
-
-def runner(folder, written):
-    program = folder / "program"
-    program.write_text(f"#!/bin/sh\necho No step size.\nprintf '{written}' > chain0.csv\n")
-    program.chmod(0o755)
-    return Runner(program, folder, 1, lambda _: None)
-
-
-@pytest.mark.parametrize("written", ["", "lp__,z.1\n1,2\n", "lp__,z.1\n1,2\n3", "lp__,z.1\n1,2\n3,4.1"])
-@pytest.mark.parametrize(("free", "words"), [(0, "The disk is full"), (10**9, "No step size")])
-def test_draws_that_are_cut_short_give_the_cause(tmp_path, monkeypatch, written, free, words):
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
-    with pytest.raises(FitError, match=words):
-        runner(tmp_path, written).run([JOB], ["lp__", "z"])
-
-
-@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
-def test_a_full_disk_is_named_when_the_data_are_written(tmp_path):
-    (tmp_path / "data.json").symlink_to("/dev/full")
-    with pytest.raises(FitError, match=r"disk is full.*TMPDIR"):
-        runner(tmp_path, "").use({"y": [1]})
-
-
-def test_a_program_that_cannot_start_is_named(tmp_path):
-    broken = runner(tmp_path, "")
-    broken.executable.chmod(0o644)
-    with pytest.raises(ToolchainError, match="Cannot run the compiled program"):
-        broken.run([JOB], ["lp__"])

@@ -109,11 +109,12 @@ def test_ctrl_c_leaves_no_process_and_no_file(stand_in):
     assert not stand_in.builds[0].parent.exists()
 
 
-def test_a_killed_build_stops_its_compiler_and_blocks_nobody(stand_in):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_killed_build_stops_its_compiler_and_blocks_nobody(stand_in, number):
     process, children = hanging_build(stand_in)
     assert clear_cache() == []
     assert stand_in.builds[0].exists()
-    process.kill()
+    process.send_signal(number)
     process.communicate()
     deadline = time.monotonic() + 60
     while not all(map(is_gone, children)):

@@ -10,7 +10,7 @@ from gcstan.toolchain import install
 from gcstan.toolchain.cache import clear_cache, compiled, load_model
 from gcstan.toolchain.cmdstan import CmdStan, find_cmdstan, own_prefix, require_cmdstan
 from gcstan.toolchain.doctor import examine
-from tests.toolchain.conftest import write_cmdstan
+from tests.toolchain.conftest import write_cmdstan, write_program
 
 
 @pytest.fixture
@@ -58,6 +58,18 @@ def test_a_failed_install_is_explained_and_starts_afresh(installs, monkeypatch):
         with pytest.raises(ToolchainError, match="no route"):
             require_cmdstan()
     assert find_cmdstan() is None
+    assert require_cmdstan().origin == "installed by gcstan"
+
+
+def test_a_mac_without_apples_sdk_is_told_so_before_the_download(installs, stand_in, monkeypatch):
+    monkeypatch.setattr("platform.system", lambda: "Darwin")
+    monkeypatch.setenv("PATH", str(stand_in.folder), prepend=os.pathsep)
+    write_program(stand_in.folder / "xcrun", "#!/bin/sh\nexit 1\n")
+    with pytest.raises(ToolchainError, match="xcode-select --install"):
+        require_cmdstan()
+    assert "xcode-select" in problems()
+    assert not installs
+    write_program(stand_in.folder / "xcrun", "#!/bin/sh\necho /SDKs/MacOSX.sdk\n")
     assert require_cmdstan().origin == "installed by gcstan"
 
 

@@ -1,32 +1,45 @@
-"""How long to sample and how carefully: more of either until the draws can be trusted."""
+"""How long to sample and how to adapt: more draws, or a longer warm-up, until the draws can be trusted."""
 
-import os
-import sys
 from dataclasses import dataclass, replace
 
+import loky
 import numpy as np
 from threadpoolctl import threadpool_limits
-from tqdm.auto import tqdm
 
 from gcstan import limits
 from gcstan.arrays import Floats
 from gcstan.engines.convergence import MAX_R_HAT, MIN_ESS, bulk_diagnostics
 from gcstan.engines.draws import Draws, Settings
-from gcstan.engines.nuts.chains import Chain, Job, Runner, chain_folder
+from gcstan.engines.nuts.chains import Chain, Job, Runner, running
 from gcstan.engines.nuts.program import Program
 from gcstan.specification import Specification
 from gcstan.toolchain.cache import compiled
 
 _CHAINS = 4
-_FIRST_DRAWS = 2000
-_MOST_DRAWS = 16000
+# Draws of all chains together. On a posterior that is whitened well, the first round is also the last.
+_FIRST_DRAWS, _MOST_DRAWS = 2000, 16000
+# With many chains, each still needs this many for its autocorrelations to be estimated.
+_SHORTEST_CHAIN = 250
+# Draws × coefficients, 560 MB, beyond which a run is not extended.
 _MOST_NUMBERS = 70_000_000
 # With fewer effective draws for each draw than this, the whitening has failed and more draws are no cure.
 _LEAST_EFFICIENCY = 0.03
+# A little stricter than the limits, to cover effects, which are sums of the coefficients that are checked.
+_TARGET_ESS, _TARGET_R_HAT = 1.1 * MIN_ESS, 1 + 0.95 * (MAX_R_HAT - 1)
+# An extension aims past the estimated need, since falling just short costs a whole round.
+_OVERSHOOT = 1.1
+# Bounds on its growth: a small one does not repay a round's set-up, and a large estimate is mostly noise.
+_LEAST_GROWTH, _MOST_GROWTH = 1.3, 3
+# Chains grow by multiples of this, so a run that is all but at its limit ends.
+_DRAWS_STEP = 50
+# The least warm-up where the whitening is rough and the metric must be learnt; with no mode, Stan's default.
+_SHRINKAGE_WARMUP, _NO_MODE_WARMUP = 400, 1000
 # π, with a margin for directions that are a little wider than they should be.
 _HALF_PERIOD = 3.3
-_MANY_DIMENSIONS = 200
-_MOST_STRETCH = 1.55
+# Leapfrog steps at tree depths 3 to 5. A deeper tree means a posterior that is far from standard normal.
+_TRAJECTORIES = (7, 15, 31)
+# A step is stretched only from this dimension on. Energy errors grow as its square, hence the bound.
+_MANY_DIMENSIONS, _MOST_STRETCH = 200, 1.55
 _STATISTICS = {
     "lp__": "lp",
     "accept_stat__": "acceptance_rate",
@@ -40,13 +53,15 @@ _EXTRAS = ("shrunk_log_variance",)
 
 
 @dataclass(frozen=True)
-class _Care:
+class _Adaptation:
     warmup: int
-    acceptance: float
+    adapt_delta: float
     adapts_metric: bool
 
 
-_LADDER = (_Care(75, 0.8, False), _Care(300, 0.95, True), _Care(600, 0.995, True))
+# For the first run and each restart. Whitened coordinates need only a step size, at Stan's default target.
+# Divergences get the usual remedy: smaller steps, and a metric from a warm-up of several windows.
+_ADAPTATIONS = (_Adaptation(75, 0.8, False), _Adaptation(300, 0.95, True), _Adaptation(600, 0.995, True))
 
 
 @dataclass(frozen=True)
@@ -68,31 +83,27 @@ class _Run:
 
     @property
     def has_converged(self) -> bool:
-        # The margin covers effects, which are sums of the coefficients that are checked here.
-        return not (self.min_ess < 1.1 * MIN_ESS or self.max_r_hat > 1 + 0.95 * (MAX_R_HAT - 1))
+        return not (self.min_ess < _TARGET_ESS or self.max_r_hat > _TARGET_R_HAT)
 
 
 def sample(spec: Specification, settings: Settings) -> Draws:
-    """Restart with more care after a divergence. Unless told how many draws, go on until convergence."""
+    """Restart with smaller steps after a divergence. Unless told how many draws, go on until convergence."""
     limits.require_draws((settings.chains or _CHAINS) * _first_draws(settings), spec.size, "coefficients")
     program = Program(spec)
     executable = compiled(program.code, progress=settings.progress)
     rng = np.random.default_rng(settings.seed)
-    pause = 0.1 if sys.stderr.isatty() else 10
     with (
-        tqdm(desc="Sampling", total=0, disable=not settings.progress, mininterval=pause) as bar,
-        chain_folder() as folder,
+        running(executable, cores=settings.cores or loky.cpu_count(), progress=settings.progress) as runner,
         # Results must not depend on how many threads share a sum.
         threadpool_limits(1),
     ):
-        runner = Runner(executable, folder, settings.cores or _cores(), bar.update)
-        for restarts, care in enumerate(_LADDER):
-            is_last = restarts == len(_LADDER) - 1
+        for restarts, adaptation in enumerate(_ADAPTATIONS):
+            is_last = restarts == len(_ADAPTATIONS) - 1
             runner.use(program.data)
-            run = _run(spec, runner, _warmed_up(program, runner, settings, care, rng, bar), None, bar)
+            run = _run(spec, runner, _warmed_up(program, runner, settings, adaptation, rng), None)
             while settings.draws is None and (run.is_sound or is_last) and (more := _more_draws(run, spec)):
                 jobs = [replace(job, seed=_seed(rng), draws=more) for job in run.onward]
-                run = _run(spec, runner, jobs, run, bar)
+                run = _run(spec, runner, jobs, run)
             if run.is_sound or is_last:
                 break
             program = program.recentred(np.concatenate(run.values["hyper"]))
@@ -118,7 +129,7 @@ def sample(spec: Specification, settings: Settings) -> Draws:
 
 def _first_draws(settings: Settings) -> int:
     """For each chain."""
-    return settings.draws or max(_FIRST_DRAWS // (settings.chains or _CHAINS), 250)
+    return settings.draws or max(_FIRST_DRAWS // (settings.chains or _CHAINS), _SHORTEST_CHAIN)
 
 
 def _seed(rng: np.random.Generator) -> int:
@@ -126,11 +137,12 @@ def _seed(rng: np.random.Generator) -> int:
 
 
 def _warmed_up(
-    program: Program, runner: Runner, settings: Settings, care: _Care, rng: np.random.Generator, bar: tqdm
+    program: Program, runner: Runner, settings: Settings, adaptation: _Adaptation, rng: np.random.Generator
 ) -> list[Job]:
     """Run the warm-up, and return the jobs that sample from where it ended."""
     if program.has_shrinkage or not program.found_mode:
-        care = replace(care, warmup=max(care.warmup, 400 if program.found_mode else 1000), adapts_metric=True)
+        least = _SHRINKAGE_WARMUP if program.found_mode else _NO_MODE_WARMUP
+        adaptation = replace(adaptation, warmup=max(adaptation.warmup, least), adapts_metric=True)
     chains = settings.chains or _CHAINS
     initials = [program.initial(rng) for _ in range(chains)]
     size = sum(np.size(value) for value in initials[0].values())
@@ -138,22 +150,21 @@ def _warmed_up(
         Job(
             seed=_seed(rng),
             initial=initial,
-            warmup=care.warmup if settings.warmup is None else settings.warmup,
+            warmup=adaptation.warmup if settings.warmup is None else settings.warmup,
             draws=1,
-            acceptance=care.acceptance,
+            adapt_delta=adaptation.adapt_delta,
             # About what suits a standard normal of this dimension.
             step_size=size**-0.25,
-            metric=np.ones(size) if care.adapts_metric else None,
+            metric=np.ones(size) if adaptation.adapts_metric else None,
         )
         for initial in initials
     ]
     draws = _first_draws(settings)
-    bar.total += chains * (jobs[0].warmup + 1)
     ends = runner.run(jobs, ["stepsize__"])
     jobs = [
         replace(_onward(job, end), seed=_seed(rng), draws=draws) for job, end in zip(jobs, ends, strict=True)
     ]
-    if care.adapts_metric:
+    if adaptation.adapts_metric:
         return jobs
     step_size = _common_step_size([job.step_size for job in jobs], size)
     return [replace(job, step_size=step_size) for job in jobs]
@@ -167,7 +178,7 @@ def _common_step_size(adapted: list[float], size: int) -> float:
     """
     average = float(np.exp(np.mean(np.log(adapted))))
     if size >= _MANY_DIMENSIONS:
-        for steps in (7, 15, 31):
+        for steps in _TRAJECTORIES:
             if average < _HALF_PERIOD / steps < _MOST_STRETCH * average:
                 return _HALF_PERIOD / steps
     return average
@@ -177,14 +188,13 @@ def _more_draws(run: _Run, spec: Specification) -> int:
     """For each chain. Both R-hat's excess over 1 and the inverse of the ESS fall as 1 / draws."""
     if run.has_converged:
         return 0
-    shortfall = max(1.1 * MIN_ESS / run.min_ess, (run.max_r_hat - 1) / (MAX_R_HAT - 1))
+    shortfall = max(_TARGET_ESS / run.min_ess, (run.max_r_hat - 1) / (MAX_R_HAT - 1))
     most = min(_MOST_DRAWS, max(_MOST_NUMBERS // spec.size, _FIRST_DRAWS))
-    wanted = min(np.clip(1.1 * shortfall, 1.3, 3) * run.total, most)
-    return max(0, int(wanted - run.total) // len(run.onward) // 50 * 50)
+    wanted = min(np.clip(_OVERSHOOT * shortfall, _LEAST_GROWTH, _MOST_GROWTH) * run.total, most)
+    return max(0, int(wanted - run.total) // len(run.onward) // _DRAWS_STEP * _DRAWS_STEP)
 
 
-def _run(spec: Specification, runner: Runner, jobs: list[Job], before: _Run | None, bar: tqdm) -> _Run:
-    bar.total += sum(job.draws for job in jobs)
+def _run(spec: Specification, runner: Runner, jobs: list[Job], before: _Run | None) -> _Run:
     variables = ["coefficients", "hyper", *_STATISTICS, *_EXTRAS]
     chains = runner.run(jobs, variables)
     onward = [_onward(job, chain) for job, chain in zip(jobs, chains, strict=True)]
@@ -205,8 +215,5 @@ def _run(spec: Specification, runner: Runner, jobs: list[Job], before: _Run | No
 
 def _onward(job: Job, chain: Chain) -> Job:
     step_size = float(chain.draws["stepsize__"][-1, 0])
-    return replace(job, initial=chain.last, warmup=0, step_size=step_size, metric=chain.metric)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    metric = job.metric if chain.adapted_metric is None else chain.adapted_metric
+    return replace(job, initial={**job.initial, **chain.last}, warmup=0, step_size=step_size, metric=metric)
