@@ -13,6 +13,7 @@ from gcstan import engines
 from gcstan.engines.draws import Settings
 from gcstan.errors import whole_number
 from gcstan.formula.build import build_specification, describe
+from gcstan.formula.suppression import Suppressed
 from gcstan.output import Readers
 from gcstan.priors.base import Prior
 from gcstan.results.fit import Fit
@@ -38,6 +39,8 @@ class Model:
         priors: Priors, or their spellings, by label. ``"sd"`` sets every scale and ``"slopes"`` every slope.
         dispersion: A formula such as ``"~ z"`` for the log of the dispersion.
         zero: A formula for the logit of a hurdle's or an inflation's probability of zero.
+        suppressed: Words in the response's column, each with the counts that it stands for, both ends
+            included: ``{"<5": (1, 4), "100+": (100, None), "-": 0}``.
     """
 
     specification: Specification
@@ -54,6 +57,7 @@ class Model:
         priors: Mapping[str, Prior | str] | None = None,
         dispersion: str | None = None,
         zero: str | None = None,
+        suppressed: Suppressed | None = None,
     ) -> None:
         specification = build_specification(
             formula,
@@ -64,6 +68,7 @@ class Model:
             priors=priors,
             dispersion=dispersion,
             zero=zero,
+            suppressed=suppressed,
         )
         object.__setattr__(self, "specification", specification)
         object.__setattr__(self, "_readers", Readers.of(data))
@@ -136,11 +141,20 @@ def fit(
     priors: Mapping[str, Prior | str] | None = None,
     dispersion: str | None = None,
     zero: str | None = None,
+    suppressed: Suppressed | None = None,
     **options: Any,
 ) -> Fit:
     """Build a `Model` and fit it. ``options`` are those of `Model.fit`, such as ``method`` and ``seed``."""
     model = Model(
-        formula, data, graph=graph, family=family, link=link, priors=priors, dispersion=dispersion, zero=zero
+        formula,
+        data,
+        graph=graph,
+        family=family,
+        link=link,
+        priors=priors,
+        dispersion=dispersion,
+        zero=zero,
+        suppressed=suppressed,
     )
     return model.fit(**options)
 

@@ -1,12 +1,13 @@
 """Write a file: whole or not at all, over none but its own kind, and for no more readers than its data."""
 
 import errno
+import json
 import os
 import re
 import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import partial
 from pathlib import Path
 
@@ -64,9 +65,10 @@ class Readers:
 
     @classmethod
     def of(cls, source: object) -> "Readers":
-        """Data that came from no file set no limit."""
+        """Of a file, or of a table that `read_table` read from one. Other data set no limit."""
         if not isinstance(source, str | os.PathLike):
-            return ANYONE
+            noted = getattr(source, "attrs", {}).get("gcstan", {}).get("readers")
+            return cls(*json.loads(noted)) if noted else ANYONE
         path = Path(source).expanduser()
         try:
             status = path.stat()
@@ -74,6 +76,11 @@ class Readers:
             return cls(group=False, others=False)
         group, others = bool(status.st_mode & stat.S_IRGRP), bool(status.st_mode & stat.S_IROTH)
         return cls(group and (others or not _has_access_list(path)), others, status.st_gid)
+
+    @property
+    def origin(self) -> dict[str, str]:
+        """As an entry of a table's origin, where `of` finds it."""
+        return {"readers": json.dumps(astuple(self))}
 
     def narrow(self, mode: int, group_id: int) -> int:
         """The part of ``mode`` that admits no further readers to a file of this group."""

@@ -16,7 +16,7 @@ from gcstan.inputs.graph import Graph
 from gcstan.priors.base import Hyperparameter
 from gcstan.record import Record
 from gcstan.terms.base import Block, Term
-from gcstan.terms.linear import Linear
+from gcstan.terms.linear import Linear, total_offset, unexposed
 
 type PredictorName = Literal["mean", "dispersion", "zero"]
 
@@ -33,8 +33,14 @@ class Predictor(Record):
     terms: tuple[Term, ...]
 
     def design(self, data: pd.DataFrame) -> Sparse:
-        parts = [sparse.csr_array(self.linear.design(data)), *(term.design(data) for term in self.terms)]
+        parts = [_compressed(self.linear.design(data)), *(term.design(data) for term in self.terms)]
         return sparse.hstack(parts, format="csr")
+
+
+def _compressed(dense: Floats) -> Sparse:
+    """In blocks of rows, since SciPy's conversion takes four times the memory of its input."""
+    blocks = np.array_split(dense, 1 + dense.size // 1_000_000)
+    return sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
 
 
 class Specification(Record):
@@ -98,19 +104,28 @@ class Specification(Record):
     def offsets(self) -> dict[PredictorName, Floats]:
         return self.offsets_for(self.data)
 
+    @property
+    def empty(self) -> Mask:
+        """The rows with no exposure. They can hold no case, so the likelihood takes them as unobserved."""
+        return np.asarray(self.offsets["mean"] == -np.inf)
+
     def designs_for(self, data: pd.DataFrame) -> dict[PredictorName, Sparse]:
-        """Each predictor's design, as wide as the whole coefficient vector."""
-        designs = {}
+        """Each predictor's design, as wide as the whole coefficient vector. It is 0 without exposure."""
+        designs, kept = {}, ~unexposed(self.predictors[0].linear.offsets, data)
+        starts = np.append(0, np.cumsum(kept))
         for predictor in self.predictors:
-            own = predictor.design(data)
+            own = predictor.design(data[kept]) if kept.any() else sparse.csr_array((0, self.size))
             columns = own.indices + self.slices[predictor.name].start
             designs[predictor.name] = sparse.csr_array(
-                (own.data, columns, own.indptr), (len(data), self.size)
+                (own.data, columns, own.indptr[starts]), (len(data), self.size)
             )
         return designs
 
     def offsets_for(self, data: pd.DataFrame) -> dict[PredictorName, Floats]:
-        return {predictor.name: predictor.linear.offset(data) for predictor in self.predictors}
+        mean, *further = self.predictors
+        offsets = {mean.name: mean.linear.offset(data)}
+        empty = offsets[mean.name] == -np.inf
+        return offsets | {other.name: total_offset(other.linear.offsets, data, empty) for other in further}
 
     def parameters(self, links: Mapping[PredictorName, Floats], values: Floats) -> Parameters:
         """The family's parameters, from the predictors (offsets included) and the hyperparameters.

@@ -71,6 +71,7 @@ def _add_shapes(parser: options.Parser) -> None:
         ("shapes", "FILE", "the regions' polygons"),
         ("id", "NAME", "the polygons' column of ids, if it is not named as in the table"),
         ("layer", "NAME", "the layer of a file that has several"),
+        ("graph-encoding", "NAME", "that of the polygons' file, if it declares none or a wrong one"),
     ):
         group.add_argument(
             f"--{name}",
@@ -90,11 +91,19 @@ def _shapes(arguments: Namespace, fit: "Fit") -> Any:
     from gcstan.inputs.graph import read_outlines
     from gcstan.plots.maps import region_column
 
-    paths, ids, layers = (options.unique(getattr(arguments, n), f"--{n}") for n in ("shapes", "id", "layer"))
-    if not {*ids, *layers} <= set(paths):
-        raise ModelError("--id and --layer describe a file of --shapes, and need the same COLUMN= as it has.")
+    paths, ids, layers, encodings = (
+        options.unique(getattr(arguments, name.replace("-", "_")), f"--{name}")
+        for name in ("shapes", "id", "layer", "graph-encoding")
+    )
+    if not {*ids, *layers, *encodings} <= set(paths):
+        raise ModelError(
+            "--graph-encoding, --id and --layer describe a file of --shapes, and need the same "
+            "COLUMN= as it has."
+        )
     columns = {key: region_column(fit.specification) if key is None else key for key in paths}
     return {
-        column: read_outlines(paths[key], id=ids.get(key), layer=layers.get(key), hint=column)
+        column: read_outlines(
+            paths[key], id=ids.get(key), layer=layers.get(key), encoding=encodings.get(key), hint=column
+        )
         for key, column in columns.items()
     } or None

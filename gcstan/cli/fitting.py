@@ -65,6 +65,14 @@ def _add_model_options(parser: options.Parser) -> None:
     )
     group.add_argument("--dispersion", metavar="FORMULA", help="for the log of the dispersion, such as '~ z'")
     group.add_argument("--zero", metavar="FORMULA", help="for the logit of the probability of zero")
+    group.add_argument(
+        "--suppressed",
+        action="append",
+        default=[],
+        type=options.suppressed_word,
+        metavar="WORD=COUNTS",
+        help="what a word among the counts stands for: '<5=1:4', '100+=100:' or '-=0'; may be repeated",
+    )
 
     group = parser.add_argument_group(
         "maps", "For several maps, repeat an option with COLUMN= before its value."
@@ -117,6 +125,7 @@ def _model(arguments: Namespace) -> "Model":
         priors=options.unique(arguments.prior, "--prior"),
         dispersion=arguments.dispersion,
         zero=arguments.zero,
+        suppressed=options.unique(arguments.suppressed, "--suppressed"),
     )
 
 

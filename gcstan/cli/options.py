@@ -1,9 +1,11 @@
 """What the commands share in taking their arguments."""
 
 import argparse
+import re
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from gcstan.cli.output import note
 from gcstan.errors import ModelError
@@ -14,6 +16,13 @@ if TYPE_CHECKING:
 
 
 class Parser(argparse.ArgumentParser):
+    def parse_known_args(self, args: Iterable[str] | None = None, namespace: Any = None) -> Any:
+        # argparse would take the value of --suppressed '-=0' for an option.
+        joined: list[str] = []
+        for text in sys.argv[1:] if args is None else args:
+            joined.append(f"{joined.pop()}={text}" if joined[-1:] == ["--suppressed"] else text)
+        return super().parse_known_args(joined, namespace)
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}. See '{self.prog} --help'.\n")
 
@@ -81,6 +90,16 @@ def labelled_prior(text: str) -> tuple[str, str]:
     raise argparse.ArgumentTypeError(f"write LABEL=PRIOR, such as 'alpha=PCDispersion(3)', not {text!r}")
 
 
+def suppressed_word(text: str) -> tuple[str, tuple[int, int | None]]:
+    """Split WORD=COUNT, WORD=LOW:HIGH or WORD=LOW: at the last =, since the word may be <=5."""
+    if not (found := re.fullmatch(r"(.*)= *([0-9]+) *(?:: *([0-9]*) *)?", text)):
+        raise argparse.ArgumentTypeError(
+            f"write WORD=COUNTS, as in '<5=1:4', '100+=100:' or '-=0', not {text!r}"
+        )
+    word, low, high = found.groups(default=found[2])
+    return word.strip(), (int(low), int(high) if high else None)
+
+
 def named(text: str) -> tuple[str | None, str]:
     """Split [NAME=]VALUE. The = may also be part of a file's name."""
     name, equals, value = text.partition("=")
@@ -97,8 +116,8 @@ def map_setting(name: str, text: str) -> str | float:
         ) from None
 
 
-def unique[Key](pairs: Iterable[tuple[Key, str]], option: str) -> dict[Key, str]:
-    found: dict[Key, str] = {}
+def unique[Key, Value](pairs: Iterable[tuple[Key, Value]], option: str) -> dict[Key, Value]:
+    found: dict[Key, Value] = {}
     for key, value in pairs:
         if key in found:
             raise ModelError(f"{option} is given twice{'' if key is None else f' for {key!r}'}.")

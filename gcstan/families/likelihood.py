@@ -1,8 +1,8 @@
 """A response under a family: its counts, truncation, censoring and weights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ class Likelihood(Record):
     """
 
     family: Family
-    # As the user gave them; NaN where missing.
+    # As the user gave them; NaN where missing or without exposure, and `low` where suppressed.
     counts: Floats
     # Both equal the count, unless the row is censored.
     low: Floats
@@ -40,6 +40,11 @@ class Likelihood(Record):
     @cached_property
     def censored(self) -> Mask:
         return self.low < self.high
+
+    @cached_property
+    def suppressed(self) -> Mask:
+        """Where a word stood for a range. A count under cens() is never the low end of a wider range."""
+        return np.asarray(self.censored & (self.counts == self.low))
 
     @cached_property
     def truncated(self) -> Mask:
@@ -70,6 +75,10 @@ class Likelihood(Record):
         counts, low, high = np.where(rows, np.nan, [self.counts, self.low, self.high])
         return replace(self, counts=counts, low=low, high=high)
 
+    def within_range(self, rows: Mask) -> "Likelihood":
+        """These rows' counts, given that they lie in their ranges."""
+        return replace(self, lb=np.where(rows, self.low, self.lb), ub=np.where(rows, self.high, self.ub))
+
     def reweighted(self, weights: Floats) -> "Likelihood":
         return replace(self, weights=np.asarray(weights, dtype=float))
 
@@ -98,7 +107,17 @@ class Likelihood(Record):
     @np.errstate(all="ignore")
     def mean(self, parameters: Parameters) -> Floats:
         """E[Y], to nine digits."""
-        return self._within_bounds(self.family.distribution(TIGHT)).mean(parameters)
+        if self.truncated.all() or not self.truncated.any():
+            return _zero_without_exposure(
+                self._within_bounds(self.family.distribution(TIGHT)).mean, parameters
+            )
+        # Apart, the unbounded rows keep their closed form.
+        means = np.empty(np.broadcast_shapes(parameters.shape, self.lb.shape))
+        whole = [None if part is None else np.broadcast_to(part, means.shape) for part in parameters]
+        for rows in (self.truncated, ~self.truncated):
+            own = Parameters._make(None if part is None else part[..., rows] for part in whole)
+            means[..., rows] = self.take(rows).mean(own)
+        return means
 
     @np.errstate(all="ignore")
     def pmf(self, counts: Counts | Ints, parameters: Parameters) -> Floats:
@@ -107,7 +126,7 @@ class Likelihood(Record):
     @np.errstate(all="ignore")
     def rvs(self, parameters: Parameters, rng: np.random.Generator) -> Floats:
         """Whole numbers as floats, which cannot overflow."""
-        return self._distribution.rvs(parameters, rng)
+        return _zero_without_exposure(partial(self._distribution.rvs, rng=rng), parameters)
 
     @cached_property
     def _distribution(self) -> Distribution:
@@ -141,6 +160,13 @@ class Likelihood(Record):
         return distribution.log_between(*self._range, parameters, derivatives)
 
 
+def _zero_without_exposure(counts: Callable[[Parameters], Floats], parameters: Parameters) -> Floats:
+    """Where η is −∞ the count is 0, even under a hurdle or a lower bound."""
+    if not (empty := np.isneginf(parameters.eta)).any():
+        return counts(parameters)
+    return np.where(empty, 0.0, counts(parameters._replace(eta=np.where(empty, 0.0, parameters.eta))))
+
+
 def make_likelihood(
     family: Family,
     counts: Any,
@@ -151,6 +177,8 @@ def make_likelihood(
     upper: Any = None,
     weights: Any = None,
     weighting: str = "frequency",
+    ranges: Floats | None = None,
+    unexposed: Mapping[str, Mask] | None = None,
     name: str = "y",
     where: Callable[[Mask], str] = by_position,
 ) -> Likelihood:
@@ -158,7 +186,10 @@ def make_likelihood(
 
     Truncation keeps lb ≤ Y ≤ ub. Censoring is as in brms: ``none`` (0) is Y = y, ``left`` (−1) is Y ≤ y,
     ``right`` (1) is Y > y and ``interval`` (2) is y < Y ≤ upper.
+    ``ranges`` has the least and the most of each suppressed count, and NaN for the other rows.
+    ``unexposed`` has the rows in which an offset's exposure is zero, by the offset's text.
     """
-    return Likelihood(
-        family, *checked_response(family, counts, lb, ub, censoring, upper, weights, weighting, name, where)
+    columns = checked_response(
+        family, counts, lb, ub, censoring, upper, weights, weighting, ranges, unexposed or {}, name, where
     )
+    return Likelihood(family, *columns)

@@ -1,6 +1,6 @@
 """Checks on a response and its options."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -37,12 +37,16 @@ def checked_response(
     upper: Any,
     weights: Any,
     weighting: str,
+    ranges: Floats | None,
+    unexposed: Mapping[str, Mask],
     name: str,
     where: Callable[[Mask], str],
 ) -> tuple[Floats, ...]:
     """The columns of a Likelihood: counts, low, high, lb, ub and weights."""
     counts = np.array(counts, dtype=float)
-    observed = ~np.isnan(counts)
+    least, most = np.full((2, *counts.shape), np.nan) if ranges is None else ranges
+    written, suppressed = ~np.isnan(counts), ~np.isnan(least)
+    observed = written | suppressed
 
     def column(values: Any, default: float) -> Floats:
         return np.full(counts.shape, default if values is None else values, dtype=float)
@@ -73,17 +77,15 @@ def checked_response(
 
     given = np.broadcast_to(np.asarray(_NONE if censoring is None else censoring).astype(str), counts.shape)
     kinds = _censoring_codes(given)
-    refuse(
-        observed & (kinds > _INTERVAL), given, "cens() takes none, left, right or interval (0, -1, 1 or 2)"
-    )
-    interval = observed & (kinds == _INTERVAL)
-    refuse(
-        ~observed & np.isin(kinds, (_LEFT, _RIGHT, _INTERVAL)), counts, f"A censored {name!r} needs its bound"
-    )
+    refuse(written & (kinds > _INTERVAL), given, "cens() takes none, left, right or interval (0, -1, 1 or 2)")
+    interval, censored = written & (kinds == _INTERVAL), np.isin(kinds, (_LEFT, _RIGHT, _INTERVAL))
+    refuse(suppressed & censored, given, f"A suppressed {name!r} has its range, so cens() must say none")
+    refuse(~observed & censored, counts, f"A censored {name!r} needs its bound")
 
     # An interval is open on the left, so one that holds zero starts at −1.
     refuse(counts < np.where(interval, -1, 0), counts, f"The response {name!r} must not be negative")
-    refuse(observed & ~_whole(counts), counts, f"The response {name!r} must hold whole numbers")
+    refuse(written & ~_whole(counts), counts, f"The response {name!r} must hold whole numbers")
+    counts = np.where(suppressed, least, counts)
     refuse(counts > _LARGEST, counts, f"The response {name!r} must be at most 2^53")
     if upper is None and interval.any():
         raise DataError("Interval censoring needs the upper ends: write cens(kind, upper).")
@@ -91,9 +93,22 @@ def checked_response(
     problem = f"An interval is {name} < Y ≤ upper, so upper must be a whole number above {name!r}"
     refuse(interval & ~(_whole(upper) & (upper > counts)), upper, problem)
 
-    low = np.maximum(np.select([kinds == _LEFT, kinds > _NONE], [0 * counts, counts + 1], counts), lb)
-    high = np.minimum(np.select([kinds == _RIGHT, interval], [np.inf, upper], counts), ub)
+    low = np.select([kinds == _LEFT, censored], [0 * counts, counts + 1], counts)
+    high = np.select([suppressed, kinds == _RIGHT, interval], [most, np.inf, upper], counts)
+    for offset, empty in unexposed.items():
+        if (cases := empty & (low > 0)).any():
+            raise DataError(
+                f"The exposure in offset({offset}) is zero in {where(cases)}, but {name!r} is not. "
+                "There can be no cases without exposure; correct one of the two."
+            )
+        # Its zero is certain under any parameters, so it is no observation.
+        counts, low, high = np.where(empty, np.nan, [counts, low, high])
+        observed = observed & ~empty
+    low, high = np.maximum(low, lb), np.minimum(high, ub)
     refuse(low > high, counts, f"The response {name!r} must lie within the bounds of trunc()")
+    counts = np.where(suppressed, low, counts)
+    if (written | suppressed).any() and not observed.any():
+        raise DataError("The exposure is zero in every row with a count, so there is nothing to fit.")
 
     counted = observed & (weights > 0)
     if observed.any() and not counted.any():

@@ -23,6 +23,7 @@ from gcstan.formula.maps import Maps
 from gcstan.formula.pilot import Pilot
 from gcstan.formula.reader import Group, Response, Side, Structured, Terms, read_formula, read_predictor
 from gcstan.formula.standardise import Rows, code_terms, standardise, without_intercept
+from gcstan.formula.suppression import Suppressed, read_words, without_words
 from gcstan.inputs.origin import where
 from gcstan.inputs.table import TableSource, read_table
 from gcstan.priors import GammaPrecision, PCDispersion, PCShape
@@ -30,13 +31,14 @@ from gcstan.priors.base import Hyperparameter, Prior
 from gcstan.priors.shrinkage import Shrinkage
 from gcstan.specification import Predictor, PredictorName, Specification
 from gcstan.terms.base import Term
-from gcstan.terms.linear import Linear, total_offset
+from gcstan.terms.linear import Linear, total_offset, unexposed
 from gcstan.terms.registry import Context, build_terms
 from gcstan.terms.saturation import terms_for_each_row
 from gcstan.terms.sizes import check_group_effects
 
 __all__ = ["build_specification", "describe", "new_likelihood", "new_rows", "with_priors"]
 
+_BOUNDS = ("lb", "ub")
 _DISPERSIONS = {
     "alpha": Hyperparameter("alpha", "alpha", PCDispersion(1)),
     "shape": Hyperparameter("shape", "shape", PCShape(1)),
@@ -62,6 +64,7 @@ def build_specification(
     priors: Priors | None = None,
     dispersion: str | None = None,
     zero: str | None = None,
+    suppressed: Suppressed | None = None,
 ) -> Specification:
     """Check everything that can be checked without fitting, and learn what prediction will need."""
     response, mean = read_formula(formula)
@@ -71,18 +74,22 @@ def build_specification(
     sides.update((name, read_predictor(text, name)) for name, text in further.items())
 
     ids = id_columns(response, sides.values())
-    source = read_table(data, text=ids)
+    source, ranges = _read(data, ids, response, suppressed)
     dot = dot_columns(source, response, sides.values())
     terms: dict[PredictorName, Terms] = {"mean": mean.terms(dot)}
     for name, text in further.items():
         terms[name] = read_predictor(text, name, repeated=terms["mean"].written).terms()
     table = model_table(source, response, sides.values(), terms.values(), ids)
-    likelihood = _likelihood(chosen_family, response, table)
-    rows = Rows(table, likelihood.weights, likelihood.weights * likelihood.observed)
+    exposures = [offset.learn(table) for offset in terms["mean"].offsets]
+    likelihood = _likelihood(chosen_family, response, table, ranges, exposures)
+    # Rows without exposure have no part in any coding, basis or prior.
+    kept = ~unexposed(exposures, table)
+    exposed = likelihood.take(kept)
+    rows = Rows(table[kept], exposed.weights, exposed.weights * exposed.observed)
 
     predictors = []
     for name, own in terms.items():
-        linear, pilot = _linear(name, own, rows, likelihood, stated)
+        linear, pilot = _linear(name, own, rows, exposed, stated)
         predictor = Predictor(name, linear, _structured_terms(name, own, linear, rows, maps, pilot))
         if linear.size or predictor.terms or (name == "dispersion" and linear.offsets):
             predictors.append(predictor)
@@ -92,7 +99,7 @@ def build_specification(
     table.attrs = {}
 
     hyperparameter = _DISPERSIONS.get(chosen_family.dispersion or "")
-    if chosen_family.dispersion == "alpha" and terms_for_each_row(predictors[0].terms, table, likelihood):
+    if chosen_family.dispersion == "alpha" and terms_for_each_row(predictors[0].terms, rows.data, exposed):
         hyperparameter = _ALPHA_BESIDE_ROW_EFFECTS
     spec = Specification(
         formulas={"mean": formula} | {p.name: further[p.name] for p in predictors[1:]},
@@ -106,22 +113,37 @@ def build_specification(
 
 
 def new_rows(spec: Specification, new: TableSource) -> pd.DataFrame:
-    """Rows to predict, checked and typed like the fitted ones. The response's columns are optional."""
+    """Rows to predict, checked and typed like the fitted ones. Their counts, if any, are not read."""
     parts: list[Linear | Term] = [*(predictor.linear for predictor in spec.predictors), *spec.terms]
     groups = dict.fromkeys(term.factors for term in spec.terms if hasattr(term, "factors"))
-    return table_like(spec.data, new, {column for part in parts for column in part.columns}, groups)
+    required = {column for part in parts for column in part.columns}
+    response = read_formula(spec.formulas["mean"])[0]
+    needed = required.union(*(option.columns for key, option in response.options.items() if key in _BOUNDS))
+    unread = [column for column in response.counts.columns if column in spec.data and column not in needed]
+    return table_like(spec.data.drop(columns=unread), new, required, groups)
 
 
 def new_likelihood(spec: Specification, rows: pd.DataFrame) -> Likelihood:
     """For new rows: no counts, censoring or weights, but their own bounds of truncation."""
     options = read_formula(spec.formulas["mean"])[0].options
-    bounds = {key: options[key].learn(spec.data) for key in ("lb", "ub") if key in options}
+    bounds = {key: options[key].learn(spec.data) for key in _BOUNDS if key in options}
     return make_likelihood(
         spec.likelihood.family,
         np.full(len(rows), np.nan),
         where=partial(where, rows),
         **{key: bound.numbers(rows, finite=False) for key, bound in bounds.items()},  # type: ignore[arg-type]
     )
+
+
+def _read(
+    data: TableSource, ids: set[str], response: Response, suppressed: Suppressed | None
+) -> tuple[pd.DataFrame, Floats | None]:
+    """The table, and the range of each suppressed count."""
+    if not (words := read_words(suppressed, response.counts)):
+        return read_table(data, text=ids), None
+    column = str(response.counts.column)
+    # As text, or words such as ".." would be read as missing.
+    return without_words(read_table(data, text={*ids, column}), column, words)
 
 
 def _further_formulas(family: Family, dispersion: str | None, zero: str | None) -> dict[PredictorName, str]:
@@ -137,10 +159,16 @@ def _further_formulas(family: Family, dispersion: str | None, zero: str | None) 
     return formulas
 
 
-def _likelihood(family: Family, response: Response, table: pd.DataFrame) -> Likelihood:
+def _likelihood(
+    family: Family,
+    response: Response,
+    table: pd.DataFrame,
+    ranges: Floats | None,
+    exposures: list[Expression],
+) -> Likelihood:
     name = response.counts.name
     counts = response.counts.learn(table).numbers(table, finite=False)
-    if np.isnan(counts).all():
+    if np.isnan(counts).all() and (ranges is None or np.isnan(ranges).all()):
         raise DataError(f"The response {name!r} is missing in every row.")
     values: dict[str, Any] = {
         key: table[option.column].to_numpy(dtype=object)
@@ -155,6 +183,8 @@ def _likelihood(family: Family, response: Response, table: pd.DataFrame) -> Like
         censoring=censoring,
         weights=weights,
         weighting=response.weighting,
+        ranges=ranges,
+        unexposed={offset.text: unexposed([offset], table) for offset in exposures},
         name=name,
         where=partial(where, table),
         **values,

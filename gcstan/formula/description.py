@@ -12,8 +12,10 @@ _ZEROS = {"hurdle": "hurdle", "zero_inflated": "extra zeros"}
 def describe(spec: Specification) -> str:
     likelihood = spec.likelihood
     counts = {
-        "to predict, with no response": int((~likelihood.observed).sum()),
-        "censored": int(likelihood.censored.sum()),
+        "to predict, with no response": int((~likelihood.observed & ~spec.empty).sum()),
+        "with no exposure": int(spec.empty.sum()),
+        "censored": int((likelihood.censored & ~likelihood.suppressed).sum()),
+        "suppressed": int(likelihood.suppressed.sum()),
     }
     rows = [f"{len(spec.data):,}", *(f"{count:,} {kind}" for kind, count in counts.items() if count)]
     if (likelihood.weights != 1).any():

@@ -21,7 +21,8 @@ from gcstan.terms.linear import Linear
 # A default prior's sd is at least this many times what the data clearly show its coefficient to be.
 _ROOM = 2
 MAX_COLUMNS = 10_000
-MAX_CELLS = 500_000_000
+# A fit peaks at about 60 bytes a cell, so this many take 3 GB.
+MAX_CELLS = 50_000_000
 # A column that differs from a combination of the others by less than this share of its spread is collinear.
 # The engines work with cross-products, in which the share is squared.
 _COLLINEAR = 1e-6
@@ -125,7 +126,11 @@ def standardise(
     sds[free] *= inflation
     means = np.where(slopes, 0.0, level)
     if pilot is not None and not two_valued[free].all():
-        design = (model_matrix(products, rows.data) - centres) / scales
+        # In place, and without the first matrix, to hold as few copies as possible.
+        del matrix
+        design = model_matrix(products, rows.data)
+        design -= centres
+        design /= scales
         # The step between two values is on the predictor's own scale, where the default is wide already.
         sds = np.maximum(sds, _ROOM * pilot.clear_changes(design, means) * ~(two_valued & slopes))
     priors: list[Density | None] = [None] * len(labels)

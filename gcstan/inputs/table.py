@@ -18,6 +18,7 @@ from gcstan.inputs.files import STATISTICAL, read_bytes, read_parquet, read_stat
 from gcstan.inputs.layout import find_table
 from gcstan.inputs.origin import origin_of, where
 from gcstan.inputs.spelling import DASHES, clean_name, number_readings, settled, truth_values
+from gcstan.output import Readers
 
 __all__ = ["dates", "labels", "numbers", "read_parquet", "read_table", "require_column", "typed", "where"]
 
@@ -67,6 +68,7 @@ def read_table(
     if isinstance(source, str | os.PathLike):
         ids = {clean_name(name) for name in ([text] if isinstance(text, str) else text)}
         data = _read_file(Path(source).expanduser(), ids, encoding, decimal, sheet)
+        data.attrs["gcstan"] = origin_of(data) | Readers.of(source).origin
     else:
         data = _as_frame(source)
     data = data.set_axis([clean_name(name) for name in data.columns], axis=1)

@@ -71,7 +71,7 @@ def frequencies(fit: Fit) -> Frequencies:
     for where, own, parameters in rows.chunks(positions):
         replicated += tally(own.rvs(parameters, rng), weights[where])
     for where, own, parameters in rows.chunks(positions[hidden]):
-        within = replace(own, lb=np.maximum(own.lb, own.low), ub=np.minimum(own.ub, own.high))
+        within = own.within_range(own.censored)
         censored += tally(within.rvs(parameters, rng), weights[hidden][where]).mean(axis=0)
     observed = tally(likelihood.low[positions[~hidden]][None], weights[~hidden])[0]
     return Frequencies(edges, observed, censored, replicated)

@@ -199,9 +199,10 @@ def _places(spec: Specification, term: Smooth | Process | TensorSmooth) -> list[
         lines = [margin.axis for margin in term.margins]
     else:
         lines = [term.spline.axis if isinstance(term, Smooth) else term.timeline.axis]
-    used = spec.likelihood.observed & (True if term.by is None else term.by.weights(spec.data) != 0)
-    places = pd.DataFrame({i: line.expression.values(spec.data).to_numpy() for i, line in enumerate(lines)})
-    places = places[used].drop_duplicates()
+    data = spec.data[spec.likelihood.observed]
+    data = data if term.by is None else data[term.by.weights(data) != 0]
+    places = pd.DataFrame({i: line.expression.values(data).to_numpy() for i, line in enumerate(lines)})
+    places = places.drop_duplicates()
     places = places.sample(min(len(places), _MOST_MARKS), random_state=0)
     return [places[column] for column in places]
 

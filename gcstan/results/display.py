@@ -17,8 +17,13 @@ def heading(spec: Specification, draws: Draws) -> list[str]:
     formulas = [text if name == "mean" else f"{name} {text}" for name, text in spec.formulas.items()]
     chains, length = draws.coefficients.shape[:2]
     size = f"{chains} × {length:,} draws" if draws.markov else f"{chains * length:,} draws"
-    missing = int((~spec.likelihood.observed).sum())
-    rows = f"{len(spec.data):,} rows" + (f" ({missing:,} with no count)" if missing else "")
+    kinds = {
+        "with no count": ~spec.likelihood.observed & ~spec.empty,
+        "with no exposure": spec.empty,
+        "suppressed": spec.likelihood.suppressed,
+    }
+    notes = ", ".join(f"{marked.sum():,} {kind}" for kind, marked in kinds.items() if marked.any())
+    rows = f"{len(spec.data):,} rows" + (f" ({notes})" if notes else "")
     family = spec.likelihood.family.name
     if spec.likelihood.family.models_rate:
         family += " with the rate link"

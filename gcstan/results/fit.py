@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -129,7 +129,7 @@ class Fit:
         """
         adjust = [adjust] if isinstance(adjust, str) else adjust
         return relative_risk(
-            self._rows, term, kind=kind, threshold=threshold, baseline=baseline, adjust=adjust
+            self._rows.exposed(), term, kind=kind, threshold=threshold, baseline=baseline, adjust=adjust
         )
 
     def rate_ratios(self) -> pd.DataFrame:
@@ -138,12 +138,13 @@ class Fit:
 
     def marginal_effects(self, columns: str | Sequence[str] | None = None) -> pd.DataFrame:
         """The change in E[Y], averaged over the fitted rows: per unit of a number, or between levels."""
-        return marginal_effects(self._rows, [columns] if isinstance(columns, str) else columns)
+        return marginal_effects(self._rows.exposed(), [columns] if isinstance(columns, str) else columns)
 
     def predict(self, new: Table | None = None, kind: str = "mean") -> pd.DataFrame:
         """Summaries for the fitted rows or for new ones.
 
         The kinds are ``mean`` (the exact E[Y]), ``rate`` (exp η), ``link`` (η) and ``count`` (a new count).
+        A fitted row whose count was suppressed gets its mean and counts given its range; new rows do not.
         """
         return prediction.summarise(self._rows_of(new), kind)
 
@@ -267,7 +268,8 @@ class Fit:
 
     def _rows_of(self, new: Table | None) -> Rows:
         if new is None:
-            return self._rows
+            likelihood = self.specification.likelihood
+            return replace(self._rows, likelihood=likelihood.within_range(likelihood.suppressed))
         if isinstance(new, str) and new in prediction.KINDS:
             raise ModelError(f"The first argument is the table of new rows. Write kind={new!r}.")
         data = build.new_rows(self.specification, new)

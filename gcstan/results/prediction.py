@@ -18,7 +18,11 @@ def summarise(rows: Rows, kind: str) -> pd.DataFrame:
     positions, sets = rows.distinct
     described = np.empty((len(positions), len(COLUMNS)))
     for where, values in predicted(rows, positions, kind, np.zeros(len(positions), int)):
-        described[where] = describe(values, discrete=kind == "count")
+        # Without exposure η is −∞ in every draw, from which no spread can be computed.
+        with np.errstate(invalid="ignore"):
+            described[where] = describe(values, discrete=kind == "count")
+    if kind == "link":
+        described[rows.empty[positions]] = [0 if column == "sd" else -np.inf for column in COLUMNS]
     return pd.DataFrame(described[sets], index=rows.data.index, columns=COLUMNS)
 
 

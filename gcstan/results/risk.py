@@ -40,7 +40,7 @@ def relative_risk(
     term = only_map(spec) if label is None else find_term(spec, label)
     if kind == "total":
         index, regions = _regions(term, rows.data)
-        strata = strata_columns(spec, term, regions, adjust)
+        strata = strata_columns(spec, rows.data, term, regions, adjust)
         risks = _total_risks(rows, regions, len(index), strata, baseline)
         note = f"standardised for {', '.join(strata)}" if strata else ""
     elif term in spec.predictors[0].terms:

@@ -1,14 +1,14 @@
 """Draws of the family's parameters for the rows of a table, a few rows at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gcstan.arrays import Floats, Ints, Sparse
+from gcstan.arrays import Floats, Ints, Mask, Sparse
 from gcstan.engines.draws import Draws
 from gcstan.families.base import Parameters
 from gcstan.families.likelihood import Likelihood
@@ -39,6 +39,23 @@ class Rows:
     @classmethod
     def of(cls, spec: Specification, draws: Draws, data: pd.DataFrame, likelihood: Likelihood) -> "Rows":
         return cls(spec, draws, data, likelihood, spec.designs_for(data), spec.offsets_for(data), new=True)
+
+    @property
+    def empty(self) -> Mask:
+        """The rows with no exposure."""
+        return np.asarray(self.offsets["mean"] == -np.inf)
+
+    def exposed(self) -> "Rows":
+        """Without those rows, which belong in no average."""
+        if (kept := ~self.empty).all():
+            return self
+        return replace(
+            self,
+            data=self.data[kept],
+            likelihood=self.likelihood.take(kept),
+            designs={name: design[kept] for name, design in self.designs.items()},
+            offsets={name: offset[kept] for name, offset in self.offsets.items()},
+        )
 
     @cached_property
     def coefficients(self) -> Floats:

@@ -19,9 +19,11 @@ _TIME_NAMES = ("year", "quarter", "month", "week", "day", "date", "time", "perio
 _CALENDAR_YEARS = range(1850, 2151)
 
 
-def strata_columns(spec: Specification, term: Term, regions: Ints, adjust: Sequence[str] | None) -> list[str]:
+def strata_columns(
+    spec: Specification, data: pd.DataFrame, term: Term, regions: Ints, adjust: Sequence[str] | None
+) -> list[str]:
     """Those asked for, or else every covariate that varies among the rows of one region at one time."""
-    data, own = spec.data, _place_columns(term)
+    own = _place_columns(term)
     steps = [c for t in spec.terms if isinstance(t, Process) for c in t.own_columns]
     ids = [c for t in spec.terms if isinstance(t, GroupEffects | MapTerm) for c in _place_columns(t)]
     plain = [column for expression in covariates(spec) for column in expression.columns]
@@ -42,7 +44,7 @@ def strata_columns(spec: Specification, term: Term, regions: Ints, adjust: Seque
         """A clinic or a row that belongs to one region is part of that region's risk."""
         return bool(pd.Series(regions).groupby(data[column].to_numpy(), sort=False).nunique().max() == 1)
 
-    times = _time_columns(spec, candidates)
+    times = _time_columns(spec, data, candidates)
     strata = []
     for column in candidates:
         # Without a calendar, a walk may run over time or over age. It is then treated as both.
@@ -70,8 +72,7 @@ def _place_columns(term: Term) -> tuple[str, ...]:
     return term.factors if isinstance(term, GroupEffects) else getattr(term, "own_columns", term.columns)
 
 
-def _time_columns(spec: Specification, candidates: list[str]) -> list[str]:
-    data = spec.data
+def _time_columns(spec: Specification, data: pd.DataFrame, candidates: list[str]) -> list[str]:
     stated = [c for t in spec.terms if isinstance(t, SpaceTime) for c in t.timeline.axis.expression.columns]
     named = [c for c in candidates if data[c].dtype.kind == "M" or c.lower() in _TIME_NAMES]
     # Only the first is taken, since a year of birth may follow.

@@ -1,5 +1,6 @@
 """The unpenalised part of a predictor: its intercept, slopes and offsets."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -7,10 +8,8 @@ import pandas as pd
 from scipy import sparse
 
 from gcstan.arrays import Floats, Ints, Mask, Sparse
-from gcstan.errors import DataError
 from gcstan.formula.coding import Product, model_matrix
 from gcstan.formula.expression import Expression
-from gcstan.inputs import table
 from gcstan.priors.base import Density
 from gcstan.priors.shrinkage import Shrinkage
 from gcstan.record import Record
@@ -80,22 +79,22 @@ class Linear(Record):
         return design
 
     def offset(self, data: pd.DataFrame) -> Floats:
-        return total_offset(self.offsets, data)
+        """−∞ where the exposure is zero."""
+        empty = unexposed(self.offsets, data)
+        return np.where(empty, -np.inf, total_offset(self.offsets, data, skipped=empty))
 
 
-def total_offset(offsets: tuple[Expression, ...], data: pd.DataFrame) -> Floats:
-    total = np.zeros(len(data))
+def unexposed(offsets: Sequence[Expression], data: pd.DataFrame) -> Mask:
+    """The rows whose exposure is zero, such as a stratum with no people."""
+    empty = np.zeros(len(data), dtype=bool)
     for offset in offsets:
-        if offset.function == "log":
-            _require_exposure(offset, data)
-        total += offset.numbers(data)
+        empty |= offset.numbers(data, finite=False) == -np.inf
+    return empty
+
+
+def total_offset(offsets: Sequence[Expression], data: pd.DataFrame, skipped: Mask | None = None) -> Floats:
+    """It must be finite, except in the ``skipped`` rows, which get 0."""
+    total, kept = np.zeros(len(data)), np.ones(len(data), dtype=bool) if skipped is None else ~skipped
+    for offset in offsets:
+        total[kept] += offset.numbers(data[kept])
     return total
-
-
-def _require_exposure(offset: Expression, data: pd.DataFrame) -> None:
-    zero = offset.numbers(data, finite=False) == -np.inf
-    if zero.any():
-        raise DataError(
-            f"The exposure in offset({offset.text}) is zero in {table.where(data, zero)}. "
-            "A row with no exposure can hold no event and carries no information; remove it."
-        )

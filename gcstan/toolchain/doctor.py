@@ -37,7 +37,7 @@ def examine() -> list[Check]:
         _packages("libraries", _LIBRARIES, "problem", "Reinstall gcstan."),
     ]
     for extra, names in _EXTRAS.items():
-        checks.append(_packages(extra, names, "note", f"It comes with gcstan's extra '{extra}'."))
+        checks.append(_packages(extra, names, "note", f"To add it: pip install {' '.join(names)}"))
     return [*checks, *_toolchain(find_cmdstan()), _cache()]
 
 

@@ -87,6 +87,12 @@ def test_offsets_add_up_and_two_spellings_agree():
     np.testing.assert_allclose(first.offsets["mean"], second.offsets["mean"], atol=1e-14)
 
 
+def test_too_many_linear_cells_are_refused():
+    data = pd.DataFrame({"y": 1, "id": np.arange(10_002) % 5000})
+    with pytest.raises(DataError, match=r"5,000 columns of 10,002 rows.*50,000,000 cells"):
+        build_specification("y ~ C(id)", data)
+
+
 def test_new_rows_bring_their_own_exposure():
     spec = build_specification("y ~ offset(log(E))", DATA)
     new = new_rows(spec, pd.DataFrame({"E": [1, 100]}, index=["p", "q"]))

@@ -147,6 +147,16 @@ def test_privacy_passes_to_all_that_is_made_from_a_fit(folder):
     assert {mode(path) for path in folder.iterdir()} == {0o600}
 
 
+@pytest.mark.parametrize("name", ["data.csv", "data.parquet"])
+@pytest.mark.parametrize("private", [0o600, 0o640])
+def test_a_table_remembers_who_may_read_its_file(folder, name, private):
+    table().to_parquet("data.parquet")
+    Path(name).chmod(private)
+    data = gcstan.read_table(name).assign(w=lambda rows: rows["z"] / 100).query("x > 0.1")
+    gcstan.fit("y ~ w", data, method="laplace", seed=1, draws=200).save("fit.nc")
+    assert mode("fit.nc") == private
+
+
 def test_another_group_does_not_get_the_rights_of_the_tables():
     readers = Readers(group=True, others=False, group_id=7)
     assert (readers.narrow(0o664, 7), readers.narrow(0o664, 8)) == (0o660, 0o600)
