@@ -21,8 +21,8 @@ from gcstan.terms.linear import Linear
 # A default prior's sd is at least this many times what the data clearly show its coefficient to be.
 _ROOM = 2
 MAX_COLUMNS = 10_000
-# A fit peaks at about 60 bytes a cell, so this many take 3 GB.
-MAX_CELLS = 50_000_000
+# A fit peaks at about 60 bytes a cell, so this many take under 3 GB.
+MAX_CELLS = 40_000_000
 # A column that differs from a combination of the others by less than this share of its spread is collinear.
 # The engines work with cross-products, in which the share is squared.
 _COLLINEAR = 1e-6

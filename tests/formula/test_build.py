@@ -88,8 +88,8 @@ def test_offsets_add_up_and_two_spellings_agree():
 
 
 def test_too_many_linear_cells_are_refused():
-    data = pd.DataFrame({"y": 1, "id": np.arange(10_002) % 5000})
-    with pytest.raises(DataError, match=r"5,000 columns of 10,002 rows.*50,000,000 cells"):
+    data = pd.DataFrame({"y": 1, "id": np.arange(8_002) % 5000})
+    with pytest.raises(DataError, match=r"5,000 columns of 8,002 rows.*40,000,000 cells"):
         build_specification("y ~ C(id)", data)
 
 
