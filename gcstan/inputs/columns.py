@@ -37,15 +37,17 @@ def typed(data: pd.DataFrame, column: str) -> pd.Series:
     if values.dtype.kind == "M" or isinstance(values.dtype, pd.PeriodDtype):
         return dates(data, column)
     text = as_text(values)
-    present = spelling.plain_digits(text[~spelling.is_missing(text)])
+    rows = text[~spelling.is_missing(text)].value_counts()
+    present = spelling.plain_digits(rows.index.to_series())
     as_labels = f" If these are labels, write C({column if column.isidentifier() else f'`{column}`'})."
-    if present.str.fullmatch(spelling.AMOUNT).sum() * 2 >= len(present):
+    if rows[present.str.fullmatch(spelling.AMOUNT)].sum() * 2 >= rows.sum():
         parsed = numbers(data, column, as_labels)
         by_choice = values.dtype == "str" and "file" not in origin_of(data)
         if len(present) and present.str.isdigit().all() and (by_choice or present.str.match("0.").any()):
             warn(f"Column {column!r} is text, and was read as numbers.{as_labels}")
         return pd.Series(parsed, data.index, name=column)
-    if present.str.fullmatch(spelling.DATE).sum() * 2 >= len(present) and not spelling.are_seasons(present):
+    dated = rows[present.str.fullmatch(spelling.DATE)]
+    if dated.sum() * 2 >= rows.sum() and not spelling.are_seasons(present):
         return dates(data, column, as_labels)
     if (truth := spelling.truth_values(text)) is not None:
         return truth

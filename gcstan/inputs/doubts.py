@@ -5,16 +5,13 @@ import re
 import unicodedata
 import zipfile
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
-import chardet
 import numpy as np
 import pandas as pd
 
 from gcstan.arrays import Floats, Mask
 from gcstan.errors import DataError
-from gcstan.inputs.files import ENCODINGS
 from gcstan.inputs.origin import holds, origin_of, warn, where
 from gcstan.inputs.spelling import TOTAL
 
@@ -22,27 +19,26 @@ from gcstan.inputs.spelling import TOTAL
 _ERROR = r"#¡?[A-ZÀ-Ý/0]+[!?]|#(?:NV|N/D|N/B|#+)|Err:[0-9]{3}"
 _FORMULA = r"=[-+(]*[A-Za-z$'].*|=[0-9.]+[-+*/^].+"
 _ALL = rf"(?i:.*\b(?:{TOTAL}|(?-i:[Aa]ll)|both|overall)(?:\W.*)?)"
-_ENCODINGS = (
-    *ENCODINGS,
-    *(f"cp{page}" for page in (850, 932, 949, *range(1250, 1258))),
-    "gb18030",
-    "macroman",
+# Windows-1252 turns other alphabets into signs inside words, runs of accents, and accents out of place.
+_SIGN = r"[^\x00-\x7fàáâãäåæçèéêëìíîïðñòóôõöøùúûüÿßœÀÁÂÃÄÅÆÇÉÊÍÎÑÓÔÕÖØÚÜÞ\xa0’“”«»–—°µ²]"
+_GARBLED = (
+    rf"\pL{_SIGN}|{_SIGN}\pL|[À-ÿ]{{4}}|\p{{Ll}}[À-Þ]"
+    r"|è[aeioukà-ü]|[aeiou][æøò]|ç[^aouà-ü]|ã[a-df-np-z]|õ[^e]|ñ([^aeiouáéíóú]|$)|[ìù][a-z]"
 )
 
 
-def warn_if_garbled(content: bytes, path: Path) -> None:
-    """No byte says which legacy encoding a file has, so a likelier one than Windows-1252 is mentioned."""
-    likeliest = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content))["encoding"]
-    if content.isascii() or not likeliest or likeliest.lower().startswith(("utf", "windows-1252")):
-        return
-    for word in re.finditer(rb"(?<![A-Za-z])[A-Za-z]*[\x80-\xff][A-Za-z\x80-\xff]*", content):
-        read, other = (word[0].decode(name, "replace") for name in ("cp1252", likeliest))
-        if read != other:
-            warn(
-                f"{path.name} is not Unicode, and was read as Windows-1252. It has {read!r}, which would be "
-                f"{other!r} in {likeliest}. Name its encoding with encoding= (--encoding)."
-            )
+def warn_if_garbled(data: pd.DataFrame) -> None:
+    """For a file that was taken to be Windows-1252: labels that no Western language would spell so."""
+    for _, text in data.select_dtypes("str").items():
+        if (rows := _matching(text, f".*(?:{_GARBLED}).*")).any():
+            fix = "The file was read as Windows-1252. Name its encoding with encoding= (--encoding)."
+            warn(f"{holds(data, text, rows)}, which looks garbled. {fix}")
             return
+
+
+def _matching(text: pd.Series, pattern: str) -> Mask:
+    distinct = text.drop_duplicates()
+    return np.asarray(text.isin(distinct[distinct.str.fullmatch(pattern)]))
 
 
 def mark_formulas(rows: list[list[Any]], workbook: bytes, sheet: int) -> None:
@@ -68,10 +64,10 @@ def without_errors(data: pd.DataFrame, column: str, *, response: bool) -> pd.Dat
     if data[column].dtype.kind != "O":
         return data
     text = data[column].astype("str")
-    if (rows := text.str.fullmatch(_FORMULA)).any() and "file" in origin_of(data):
+    if (rows := _matching(text, _FORMULA)).any() and "file" in origin_of(data):
         fix = "Open the file in a spreadsheet, and save it again."
         raise DataError(f"{holds(data, text, rows)}, a formula that was never calculated. {fix}")
-    if not (rows := text.str.fullmatch(_ERROR)).any():
+    if not (rows := _matching(text, _ERROR)).any():
         return data
     if not response or origin_of(data).get("unit") != "row":
         raise DataError(f"{holds(data, text, rows)}, a spreadsheet's error. Mend it, or remove the row.")

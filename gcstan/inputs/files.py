@@ -57,10 +57,13 @@ def _only_member(path: Path) -> zipfile.Path:
     return zipfile.Path(archive, names[0])
 
 
+def encoding_of(content: bytes) -> str | None:
+    return chardet.detect(content, include_encodings=ENCODINGS, max_bytes=MAX_BYTES)["encoding"]
+
+
 def decode(content: bytes, path: Path, encoding: str | None) -> str:
     """The text of a file, with plain line ends."""
-    name = encoding or chardet.detect(content, include_encodings=ENCODINGS, max_bytes=MAX_BYTES)["encoding"]
-    if name is None:
+    if (name := encoding or encoding_of(content)) is None:
         raise DataError(f"{path.name} is not a text file, nor of another kind that gcstan reads.")
     try:
         return io.TextIOWrapper(io.BytesIO(content), name).read().removeprefix("\ufeff")

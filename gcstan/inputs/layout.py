@@ -47,6 +47,12 @@ def find_table(cells: Cells, path: Path) -> pd.DataFrame:
     return _without_totals(body, cells.unit, path)
 
 
+def starts_with_units(body: pd.DataFrame) -> bool:
+    """Whether the first row has no number, and nothing except above the numbers of the second."""
+    numeric = body.iloc[:2].map(re.compile(NUMBER).fullmatch).notna().to_numpy()
+    return bool(body.shape[1] > 1 and (~numeric[0] & (numeric[-1] | (body.iloc[0] == ""))).all())
+
+
 def _reach(row: list[str]) -> int:
     return max(place for place, cell in enumerate(row, 1) if cell)
 
@@ -74,7 +80,8 @@ def _note_starts(tail: pd.DataFrame, fields: pd.Series) -> pd.Index:
 def _without_totals(body: pd.DataFrame, unit: str, path: Path) -> pd.DataFrame:
     """Leave out a row that is called the total, or all that a column of remarks calls so, if they add up."""
     for _, column in body.items():
-        named = column.str.fullmatch(TOTAL).to_numpy()
+        # A column of numbers has no cell that sorts after a letter, and is passed quickly.
+        named = column.isin(filter(re.compile(TOTAL).fullmatch, column[column > "A"].unique())).to_numpy()
         if named.any() and (~named).sum() > 1 and (named.sum() == 1 or (column[~named] == "").all()):
             rows = f"{unit} {some(body.index[named])} of {path.name}"
             if not any(_adds_up(text, named) for _, text in body.items()):

@@ -129,9 +129,10 @@ def _spelt_out(day: str, order: str) -> str:
 
 def read_dates(text: pd.Series, order: str) -> pd.Series:
     """With the day or the month first, as ``order`` says; NaT where a cell is no such date."""
-    days, clocks, offsets = (part for _, part in text.str.extract(rf"(?s)^(.*?){_TIME}$").items())
+    codes, distinct = pd.factorize(text, use_na_sentinel=False)
+    days, clocks, offsets = (part for _, part in distinct.str.extract(rf"(?s)^(.*?){_TIME}$").items())
     days = days.map({day: _spelt_out(day, order) for day in days.unique()})
     parts = days, "1970-01-01 " + clocks.fillna("")
     day, time = (pd.to_datetime(part, format="mixed", errors="coerce").dt.as_unit("us") for part in parts)
     local = (day + (time - pd.Timestamp("1970-01-01"))).rename(text.name)
-    return with_zone(local, offsets) if offsets.notna().any() else local
+    return (with_zone(local, offsets) if offsets.notna().any() else local).take(codes).set_axis(text.index)

@@ -7,15 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from gcstan.arrays import Floats
 from gcstan.errors import DataError
-from gcstan.inputs.cells import read_cells
+from gcstan.inputs.cells import WORKBOOK_SIGNATURES, read_cells
 from gcstan.inputs.columns import dates, labels, numbers, require_column, typed
 from gcstan.inputs.doubts import warn_if_garbled
-from gcstan.inputs.files import STATISTICAL, read_bytes, read_parquet, read_statistical
-from gcstan.inputs.layout import find_table
+from gcstan.inputs.files import STATISTICAL, encoding_of, read_bytes, read_parquet, read_statistical
+from gcstan.inputs.layout import find_table, starts_with_units
 from gcstan.inputs.origin import origin_of, where
 from gcstan.inputs.spelling import DASHES, clean_name, number_readings, settled, truth_values
 from gcstan.output import Readers
@@ -87,7 +86,7 @@ def _as_frame(source: object) -> pd.DataFrame:
         if isinstance(source, dict):
             return pd.DataFrame(source)
         if hasattr(source, "__arrow_c_stream__"):
-            return pa.table(source).to_pandas()
+            return pd.DataFrame.from_arrow(source)
     except (ValueError, TypeError) as error:
         raise DataError(f"The data do not form a table: {error}.") from None
     raise DataError(f"The data must be a DataFrame or the path of a file, not a {type(source).__name__}.")
@@ -101,9 +100,8 @@ def _read_file(
         return read_parquet(content, path)
     if kind := STATISTICAL.match(content):
         return read_statistical(content, path, str(kind.lastgroup), encoding)
-    cells = read_cells(content, path, encoding, sheet, decimal)
-    if cells.separator and not encoding:
-        warn_if_garbled(content, path)
+    assumed = None if encoding or content.startswith(WORKBOOK_SIGNATURES) else encoding_of(content)
+    cells = read_cells(content, path, encoding or assumed, sheet, decimal)
     body = find_table(cells, path)
     columns = [column for _, column in body.reset_index(drop=True).items()]
     readings = [{} if clean_name(column.name) in ids else number_readings(column) for column in columns]
@@ -111,6 +109,9 @@ def _read_file(
     data = pd.concat([_converted(*pair, decimal) for pair in zip(columns, readings, strict=True)], axis=1)
     skipped = " ".join(map(str, pd.RangeIndex(1, body.index[-1]).difference(body.index)))
     data.attrs["gcstan"] = {"file": path.name, "unit": cells.unit, "skipped": skipped, "decimal": decimal}
+    data.attrs["gcstan"]["units"] = "first" * starts_with_units(body)
+    if assumed == "Windows-1252":
+        warn_if_garbled(data)
     return data
 
 
@@ -130,7 +131,8 @@ def _converted(text: pd.Series, readings: dict[str, Floats], decimal: str) -> pd
     missing = np.isnan(values)
     whole = np.all(missing | (values == np.trunc(values)))
     # Padded or very long codes would not survive as numbers, and a dash is reported when its column is used.
-    if (whole and text.str.fullmatch("0[0-9]+|[0-9]{16,}").any()) or text[missing].isin(DASHES).any():
+    codes = whole and text.drop_duplicates().str.fullmatch("0[0-9]+|[0-9]{16,}").any()
+    if codes or text[missing].isin(DASHES).any():
         return text
     exact = whole and np.all(np.abs(values) < 2**53)
     return pd.Series(values.astype(np.int64) if exact else values, name=text.name)

@@ -233,6 +233,10 @@ def test_decimal_commas_between_spaces(read):
         ("Győr Pécs", "cp1250"),
         ("Москва Омск", "cp1251"),
         ("München Köln", "mac_roman"),
+        ("Braşov Iaşi", "cp1250"),
+        ("Trenčín Nitra", "cp1250"),
+        ("İzmir Muğla", "cp1254"),
+        ("北京 上海", "gbk"),
     ],
 )
 def test_garbled_letters_are_announced(read, towns, encoding):
@@ -241,6 +245,44 @@ def test_garbled_letters_are_announced(read, towns, encoding):
         read(content)
     with warnings.catch_warnings(action="error"):
         assert read(content, encoding=encoding)["town"].tolist() == towns.split()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "towns",
+    [
+        "Ærø Århus",
+        "Tromsø Bodø",
+        "Åre Jyväskylä",
+        "Garðabær",
+        "Isère Nîmes L’Haÿ",
+        "Camões Goiânia",
+        "Logroño",
+    ],
+)
+def test_western_letters_are_not_called_garbled(read, towns):
+    content = joined([["y", "town"], *enumerate(towns.split())]).encode("cp1252")
+    assert read(content)["town"].tolist() == towns.split()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_unicode_is_never_called_garbled(read, encoding):
+    assert read("y,town\n1,Võru\n2,Łódź\n".encode(encoding))["town"].tolist() == ["Võru", "Łódź"]
+
+
+@pytest.mark.parametrize("units", [",-,km", ",,(km)", ",n,"])
+def test_a_row_of_units_is_named(read, units):
+    with pytest.raises(DataError, match=r"line 2 of table\.csv \(the first row seems to hold units\)"):
+        labels(read(f"town,y,x\n{units}\nUlm,1,2.5\n"), "town")
+    with pytest.raises(DataError, match=r"line 2 of table\.csv, where"):
+        numbers(read("town,y,x\nAue,few,far\nUlm,1,2.5\n"), "y")
+
+
+@pytest.mark.parametrize("row", ['3,"z', '"3,z'])
+def test_an_open_quote_is_found_in_a_long_file(read, row):
+    with pytest.raises(DataError, match="quote on line 4 "):
+        read(f"a,b\n1,x\n2,y\n{row}\n" + "4,w\n" * 50_000)
 
 
 def workbook(**sheets):
