@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import python_calamine as calamine
 from pyarrow import csv as arrow_csv
 
@@ -47,10 +46,10 @@ def split_text(text: str, path: Path) -> Cells:
     check_shape(path, (breaks := text.count("\n")) - 1, 0)
     declared = re.match(r'"?sep=(.)"?(?=\n)', text)
     text, separator = (text[declared.end() :], declared[1]) if declared else (text, _separator(text))
-    mark = re.escape(separator)
+    mark, padding = re.escape(separator), " " if separator == " " else ' "'
     text = text.replace("\t", " ") if separator == " " else text
     # Arrow takes spaces that align columns for separators, and misses a quote that follows a space.
-    if pc.match_substring_regex(text, f"(?m)(^|{mark}) " + ' *"' * (separator != " ")).as_py():
+    if padding in text and (text.startswith(padding) or any(c + padding in text for c in f"{separator} \n")):
         text = re.sub(rf'(?<![^\n{mark}]) *((?:"[^"]*")*)', r"\1", text)
     try:
         raw = _records(text, separator, path)
@@ -122,7 +121,7 @@ def _frame(rows: dict[int, list[str]], path: Path) -> pd.DataFrame:
 
 
 def _cells(raw: pd.DataFrame, path: Path, separator: str) -> Cells:
-    grid = raw.apply(lambda column: column.fillna("").str.strip())
+    grid = raw.apply(lambda column: column.str.strip().fillna(""))
     if not (filled := (grid != "").any(axis=1)).any():
         raise DataError(f"{path.name} is empty.")
     return Cells(grid[filled], raw.count(axis=1)[filled], separator, "line" if separator else "row")

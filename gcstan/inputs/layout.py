@@ -22,7 +22,7 @@ def find_table(cells: Cells, path: Path) -> pd.DataFrame:
     if all(re.fullmatch(NUMBER, name) for name in header if name):
         raise DataError(f"{path.name} has no header. Put the names of the columns in its first row.")
     body = cells.grid.iloc[top + 1 :]
-    if _reach(header) > 1 and (notes := _note_starts(body.iloc[-500:], cells.fields)).size:
+    if _reach(header) > 1 and (notes := _note_starts(body.iloc[-500:], cells.fields.iloc[-500:])).size:
         warn(f"Left out the note that starts on {cells.unit} {notes[0]} of {path.name}.")
         body = body[body.index < notes[0]]
     if body.empty:
@@ -34,7 +34,7 @@ def find_table(cells: Cells, path: Path) -> pd.DataFrame:
             header, width = ["", *header[:width]], width + 1
         if not counted and cells.separator != ",":
             warn(f"The header of {path.name} is one name short. The first column was read as R's row names.")
-    fields, named = cells.fields[body.index], _reach(header)
+    fields, named = cells.fields.iloc[top + 1 :].iloc[: len(body)], _reach(header)
     if (wrong := (fields < named) | (body.iloc[:, width:] != "").any(axis=1)).any():
         line = wrong.idxmax()
         fix = "Quote values that hold the separator" if fields[line] > named else "Complete or remove it"

@@ -74,8 +74,8 @@ def is_missing(text: pd.Series) -> Mask:
 
 
 def truth_values(text: pd.Series) -> pd.Series | None:
-    lower = text.str.lower()
-    return lower == "true" if lower.isin(["true", "false"]).all() else None
+    both = all(word.lower() in ("true", "false") for word in text)
+    return text.str.lower() == "true" if both else None
 
 
 def plain_digits(text: pd.Series) -> pd.Series:

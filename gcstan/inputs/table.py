@@ -107,7 +107,7 @@ def _read_file(
     readings = [{} if clean_name(column.name) in ids else number_readings(column) for column in columns]
     decimal = decimal or _decimal_mark(readings, cells.separator)
     data = pd.concat([_converted(*pair, decimal) for pair in zip(columns, readings, strict=True)], axis=1)
-    skipped = " ".join(map(str, pd.RangeIndex(1, body.index[-1]).difference(body.index)))
+    skipped = " ".join(map(str, np.flatnonzero(np.bincount(body.index) == 0)[1:]))
     data.attrs["gcstan"] = {"file": path.name, "unit": cells.unit, "skipped": skipped, "decimal": decimal}
     data.attrs["gcstan"]["units"] = "first" * starts_with_units(body)
     if assumed == "Windows-1252":
