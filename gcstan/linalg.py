@@ -1,47 +1,55 @@
-"""Sparse Cholesky factors, and the entries of the inverse that lie on a matrix's own pattern."""
+"""Sparse algebra: Cholesky factors and their selected inverses, constrained solves, and widening."""
 
+from copy import copy
 from functools import cached_property
 
 import numpy as np
 import qdldl
 from scipy import sparse
 from scipy.linalg import blas, lapack
+from scipy.sparse.linalg import splu
 
 from gcstan.arrays import Floats, Ints, Sparse
 
 _LARGEST_DENSE_TOP = 1000
 
 
+def widen(matrix: Sparse, columns: slice | Ints, size: int) -> Sparse:
+    """The matrix, with its columns at these places among ``size``."""
+    matrix = sparse.csr_array(matrix)
+    indices = np.arange(size, dtype=matrix.indices.dtype)[columns][matrix.indices]
+    return sparse.csr_array((matrix.data, indices, matrix.indptr), (matrix.shape[0], size))
+
+
+def constrained_solve(precision: Sparse, constraints: Sparse, right: Floats) -> Floats:
+    """For each column b, the u that minimises u′Qu/2 − b′u under the constraints. Q may be singular."""
+    system = sparse.block_array([[precision, constraints.T], [constraints, None]], format="csc")
+    # Preferring diagonal pivots keeps a constraint's dense row from filling the factors.
+    factor = splu(system, diag_pivot_thresh=1e-6)
+    return np.asarray(factor.solve(np.pad(right, ((0, constraints.shape[0]), (0, 0))))[: len(right)])
+
+
 class Cholesky:
-    """LDL′ of a symmetric positive definite matrix, which can be repeated cheaply on the same pattern.
+    """LDL′ of a symmetric positive definite matrix. It never changes; `with_values` cheaply makes another.
 
     The pattern is the upper triangle's stored entries, explicit zeros included, in the order of ``rows`` and
     ``columns``. A matrix that is not positive definite raises ``numpy.linalg.LinAlgError``.
     """
 
     def __init__(self, matrix: Sparse) -> None:
-        self._upper = sparse.csc_matrix(sparse.triu(matrix, format="csc"), dtype=float)
-        self._upper.sort_indices()
-        self.rows: Ints = self._upper.indices
-        self.columns: Ints = np.repeat(np.arange(matrix.shape[0]), np.diff(self._upper.indptr))
-        try:
-            self._solver = qdldl.Solver(self._upper, upper=True)
-        except RuntimeError as error:
-            raise np.linalg.LinAlgError("The matrix is singular.") from error
-        self._read_factors()
+        self._symbolic = _Symbolic(matrix)
+        self.rows, self.columns = self._symbolic.rows, self._symbolic.columns
+        self._factorise(self._symbolic.loaded)
 
-    @property
-    def values(self) -> Floats:
-        """The matrix's entries on the pattern."""
-        return np.array(self._upper.data)
+    def with_values(self, values: Floats) -> "Cholesky":
+        """The factor of the matrix that has these entries on the same pattern."""
+        other = copy(self)
+        other._factorise(np.array(values))
+        return other
 
-    def refactor(self, values: Floats) -> None:
-        self._upper.data[:] = values
-        self._solver.update(self._upper, upper=True)
-        self._read_factors()
-
-    def _read_factors(self) -> None:
-        self._lower, self._pivots, self._order = self._solver.factors()
+    def _factorise(self, values: Floats) -> None:
+        self.values = values
+        self._lower, self._pivots, self._order = self._symbolic.solver(values).factors()
         # qdldl accepts indefinite matrices.
         if not np.all(self._pivots > 0):
             raise np.linalg.LinAlgError("The matrix is not positive definite.")
@@ -52,17 +60,18 @@ class Cholesky:
 
     def solve(self, right: Floats) -> Floats:
         """A⁻¹ times a vector, or times each column of a matrix."""
+        solver = self._symbolic.solver(self.values)
         if right.ndim == 1:
-            return np.asarray(self._solver.solve(right))
+            return np.asarray(solver.solve(right))
         solutions = np.empty(right.shape[::-1])
         for solution, column in zip(solutions, np.ascontiguousarray(right.T), strict=True):
-            solution[:] = self._solver.solve(column)
+            solution[:] = solver.solve(column)
         return solutions.T
 
     def correlate(self, normals: Floats) -> Floats:
         """Turn columns of standard normals into draws from N(0, A⁻¹)."""
         draws = normals / np.sqrt(self._pivots)[:, None]
-        self._recursion.substitute(self._lower, draws)
+        self._symbolic.recursion.substitute(self._lower, draws)
         return np.asarray(draws[np.argsort(self._order)])
 
     def root(self) -> tuple[Sparse, Ints, Ints]:
@@ -73,19 +82,41 @@ class Cholesky:
 
     def selected_inverse(self) -> Floats:
         """The entries of A⁻¹ on the pattern."""
-        return self._recursion.run(self._lower.data, self._pivots)[self._selection]
+        return self._symbolic.recursion.run(self._lower.data, self._pivots)[self._symbolic.selection]
 
     def inverse_diagonal(self) -> Floats:
         return self.selected_inverse()[self.rows == self.columns]
 
-    @cached_property
-    def _recursion(self) -> "_Takahashi":
-        return _Takahashi(self._lower)
+
+class _Symbolic:
+    """What all factors on one pattern share: the ordering, and the qdldl solver that holds it."""
+
+    def __init__(self, matrix: Sparse) -> None:
+        self._upper = sparse.csc_matrix(sparse.triu(matrix, format="csc"), dtype=float)
+        self._upper.sort_indices()
+        self.rows: Ints = self._upper.indices
+        self.columns: Ints = np.repeat(np.arange(matrix.shape[0]), np.diff(self._upper.indptr))
+        self.loaded: Floats = self._upper.data
+        try:
+            self._solver = qdldl.Solver(self._upper, upper=True)
+        except RuntimeError as error:
+            raise np.linalg.LinAlgError("The matrix is singular.") from error
+
+    def solver(self, values: Floats) -> qdldl.Solver:
+        """It has room for one factor, so going back to an earlier one factorises that again."""
+        if values is not self.loaded:
+            self._upper.data = self.loaded = values
+            self._solver.update(self._upper, upper=True)
+        return self._solver
 
     @cached_property
-    def _selection(self) -> Ints:
-        place = np.argsort(self._order)
-        return self._recursion.locate(place[self.rows], place[self.columns])
+    def recursion(self) -> "_Takahashi":
+        return _Takahashi(self._solver.factors()[0])
+
+    @cached_property
+    def selection(self) -> Ints:
+        place = np.argsort(self._solver.factors()[2])
+        return self.recursion.locate(place[self.rows], place[self.columns])
 
 
 class _Takahashi:

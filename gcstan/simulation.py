@@ -9,7 +9,7 @@ from gcstan import limits
 from gcstan.arrays import Floats, Sparse
 from gcstan.engines.draws import Draws
 from gcstan.errors import ModelError
-from gcstan.linalg import Cholesky
+from gcstan.linalg import Cholesky, constrained_solve
 from gcstan.priors.base import Hyperparameter
 from gcstan.specification import Specification
 from gcstan.terms.base import Block
@@ -33,7 +33,7 @@ def prior_draws(spec: Specification, draws: int, seed: int) -> Draws:
     for i, hyperparameter in enumerate(spec.hyperparameters):
         values[:, i] = _hyperparameter_draws(hyperparameter, draws, rng)
     # In the jittered family, shrunk slopes are in units of σ.
-    unit = values[:, :1] if spec.likelihood.family.dispersion == "sigma" else np.ones((draws, 1))
+    unit = spec.dispersion_in(values) if spec.likelihood.family.dispersion == "sigma" else np.ones((draws, 1))
     coefficients = np.empty((draws, spec.size))
     for predictor in spec.predictors:
         if predictor.linear.size:
@@ -58,14 +58,14 @@ def simulate_counts(spec: Specification, draws: Draws, seed: int) -> Floats:
 
 def _hyperparameter_draws(hyperparameter: Hyperparameter, draws: int, rng: np.random.Generator) -> Floats:
     values = hyperparameter.prior.rvs(draws, rng)
-    if hyperparameter.role in ("alpha", "shape", "sd") and not np.all((values > 1e-100) & (values < 1e100)):
+    low, high = hyperparameter.prior.support
+    if np.isinf(high) and not np.all((values > 1e-100) & (values < 1e100)):
         raise ModelError(
             f"{hyperparameter.prior!r}, the prior for {hyperparameter.label!r}, is too vague to simulate "
             "from: its draws overflow. State a narrower one."
         )
     # A draw can round to a bound, where a correlation or a share makes the precision infinite.
-    low, high = hyperparameter.prior.support
-    margin = 1e-12 * (high - low) if hyperparameter.role in ("mix", "rho") else 0.0
+    margin = 0.0 if np.isinf(high) else 1e-12 * (high - low)
     return np.clip(values, low + margin, high - margin)
 
 
@@ -105,8 +105,4 @@ def _constrained(
     else:
         # Only proper priors, such as AR(1), have negative weights.
         noise = precision @ Cholesky(precision).correlate(rng.standard_normal((block.size, draws)))
-    system = sparse.block_array([[precision, block.constraints.T], [block.constraints, None]], format="csc")
-    # Preferring diagonal pivots keeps a constraint's dense row from filling the factors.
-    factor = splu(system, diag_pivot_thresh=1e-6)
-    solution = factor.solve(np.vstack([noise, np.zeros((block.constraints.shape[0], draws))]))
-    return np.asarray(solution[: block.size].T / np.sqrt(largest))
+    return np.asarray(constrained_solve(precision, block.constraints, noise).T / np.sqrt(largest))

@@ -13,6 +13,7 @@ from gcstan.arrays import Floats, Mask, Sparse
 from gcstan.families.base import Parameters
 from gcstan.families.likelihood import Likelihood
 from gcstan.inputs.graph import Graph
+from gcstan.linalg import widen
 from gcstan.priors.base import Hyperparameter
 from gcstan.record import Record
 from gcstan.terms.base import Block, Term
@@ -114,11 +115,9 @@ class Specification(Record):
         designs, kept = {}, ~unexposed(self.predictors[0].linear.offsets, data)
         starts = np.append(0, np.cumsum(kept))
         for predictor in self.predictors:
-            own = predictor.design(data[kept]) if kept.any() else sparse.csr_array((0, self.size))
-            columns = own.indices + self.slices[predictor.name].start
-            designs[predictor.name] = sparse.csr_array(
-                (own.data, columns, own.indptr[starts]), (len(data), self.size)
-            )
+            own = predictor.design(data[kept]) if kept.any() else sparse.csr_array((0, 0))
+            own = sparse.csr_array((own.data, own.indices, own.indptr[starts]), (len(data), own.shape[1]))
+            designs[predictor.name] = widen(own, slice(self.slices[predictor.name].start, None), self.size)
         return designs
 
     def offsets_for(self, data: pd.DataFrame) -> dict[PredictorName, Floats]:
@@ -127,12 +126,17 @@ class Specification(Record):
         empty = offsets[mean.name] == -np.inf
         return offsets | {other.name: total_offset(other.linear.offsets, data, empty) for other in further}
 
+    def dispersion_in(self, values: Floats) -> Floats:
+        """The family's own among the hyperparameters on the last axis: one column, or none."""
+        return values[..., : int(self.dispersion is not None)]
+
     def parameters(self, links: Mapping[PredictorName, Floats], values: Floats) -> Parameters:
         """The family's parameters, from the predictors (offsets included) and the hyperparameters.
 
-        Rows lie on the last axis of ``links``, and hyperparameters on the last axis of ``values``.
+        Rows lie on the last axis of ``links``, and hyperparameters on the last axis of ``values``, which may
+        be just what `dispersion_in` gives.
         """
-        dispersion = None if self.dispersion is None else values[..., :1]
+        dispersion = None if self.dispersion is None else self.dispersion_in(values)
         if dispersion is not None and "dispersion" in links:
             dispersion = dispersion * np.exp(links["dispersion"])
         return Parameters(links["mean"], dispersion, links.get("zero"))

@@ -12,6 +12,7 @@ from scipy import stats
 
 import gcstan
 from gcstan import engines
+from gcstan.engines.catalogue import ENGINES
 from gcstan.engines.draws import Settings
 from gcstan.errors import ModelError
 from gcstan.plots.catalogue import PLOTS
@@ -131,7 +132,7 @@ def test_an_oversized_model_is_refused(formula, rows, levels, words):
         gcstan.Model(formula, data, graph=graph)
 
 
-@pytest.mark.parametrize("method", engines.METHODS)
+@pytest.mark.parametrize("method", ENGINES)
 @pytest.mark.parametrize(
     ("options", "words"),
     [
@@ -173,5 +174,5 @@ def test_the_limits_admit_a_countrys_towns_over_fifteen_years():
     data = wide(7907 * 15, r=7907).assign(t=lambda table: table["t"] // 7907)
     model = gcstan.Model("y ~ mrf(r) + rw1(t) + spacetime(r, t)", data, graph=chain(7907))
     assert model.specification.size > 7907 * 15
-    for method in engines.METHODS:
+    for method in ENGINES:
         engines.check(model.specification, method, Settings(seed=1, chains=4, draws=1000))

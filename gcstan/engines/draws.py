@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from gcstan.arrays import Floats
+import numpy as np
+
+from gcstan.arrays import Floats, Ints
 from gcstan.record import Record
 
 
@@ -53,3 +55,15 @@ class Draws(Record):
     problems: tuple[str, ...] = ()
     # Set by an engine that gets these more cheaply than they can be had from the draws.
     pointwise: Pointwise | None = None
+
+    def take(self, positions: Ints) -> "Draws":
+        """These of all the chains' draws of the coefficients and hyperparameters, as one chain."""
+        chain, draw = np.divmod(positions[None], self.coefficients.shape[1])
+        chosen = self.coefficients[chain, draw], self.hyperparameters[chain, draw]
+        return Draws(self.method, self.seed, *chosen, self.markov, {}, {}, {})
+
+
+def resample(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
+    """Systematic resampling."""
+    cumulative = np.cumsum(weights)
+    return np.searchsorted(cumulative, (np.arange(count) + rng.uniform()) / count * cumulative[-1], "right")

@@ -19,6 +19,14 @@ LONGEST_STEP = 2.0
 WIDEST = 3.0
 # The step of finite differences, in posterior standard deviations and at most on the unconstrained scale.
 DIFFERENCE = 0.3
+# The same before any curvature is known.
+FIRST_DIFFERENCE = 0.05
+# Cross terms are most of the cost beyond this many hyperparameters. They are then taken only once in as many
+# iterations, and the axes remember them meanwhile.
+FEW = 3
+# A line search tries so many lengths. It doubles one that gains this much more than a quadratic would, and
+# gives up on one shorter than this, in squared standard deviations.
+MAX_TRIALS, UNEXPECTED_GAIN, SHORTEST_STEP = 8, 1.15, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +54,9 @@ def find_mode(latent: LatentModel, *, tolerance: float = 0.15) -> Mode:
     count = len(here.free)
     if count == 0:
         return Mode(here.free, np.empty((0, 0)), here.conditional)
-    moves = 0.05 * np.eye(count)
+    moves = FIRST_DIFFERENCE * np.eye(count)
     for iteration in range(MAX_ITERATIONS):
-        # Cross terms are most of the cost for many hyperparameters, and the axes remember them meanwhile.
-        crossed = count <= 3 or iteration % 3 == 1
+        crossed = count <= FEW or iteration % FEW == 1
         gradient, hessian, drift = _differentiate(latent, here, moves, crossed)
         eigenvalues, vectors = np.linalg.eigh(hessian)
         variances = 1 / np.maximum(np.abs(eigenvalues), WIDEST**-2)
@@ -112,11 +119,11 @@ def _differentiate(
 def _search(
     latent: LatentModel, here: _Trial, step: Floats, decrement: float, drift: Floats
 ) -> _Trial | None:
-    """Halve the step until it gains, or double it while it gains more than a quadratic would."""
+    """Shorten the step until it gains, or double it while it gains more than a quadratic would."""
     longest = LONGEST_STEP / max(float(np.abs(step).max()), 1e-300)
     length = min(1.0, longest)
     best = here
-    for _ in range(8):
+    for _ in range(MAX_TRIALS):
         free = here.free + length * step
         # The mode is extrapolated over short moves only, as it levels off over long ones.
         move = free - best.free
@@ -130,10 +137,10 @@ def _search(
             promised = length * decrement * (1 - length / 2)
             if not (decrement > 1 and 1 <= length <= longest / 2):
                 break
-            if best.log_posterior - here.log_posterior < 1.15 * promised:
+            if best.log_posterior - here.log_posterior < UNEXPECTED_GAIN * promised:
                 break
             length *= 2
-        elif best is here and length**2 * decrement > 0.01:
+        elif best is here and length**2 * decrement > SHORTEST_STEP:
             length /= 3
         else:
             break

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from gcstan.arrays import Floats, Sparse
 from gcstan.errors import FitError
+from gcstan.latent.pattern import Pattern
 from gcstan.latent.prior import LatentPrior
 from gcstan.latent.rows import differences, merge_rows, stack_designs
 from gcstan.latent.system import System
@@ -18,6 +19,13 @@ MAX_ITERATIONS = 200
 MAX_HALVINGS = 40
 # Newton's method stops when its next step is this short, in squared posterior standard deviations.
 TOLERANCE = 1e-7
+# Below the first of these, a step that fails is rounding error and hardly worth halving. Below the second,
+# the place where it failed will do.
+ROUNDING, ACCEPTABLE = 1e-4, 1e-2
+# Armijo's condition: the share of the promised gain that a step must deliver.
+SUFFICIENT_GAIN = 0.1
+# In the start, no count weighs more than this many medians, lest one outlier drag all the other rows along.
+HEAVIEST_START = 4
 # No step moves a predictor by more than this, since curvature on a log scale says little so far away.
 LONGEST_MOVE = 4.0
 
@@ -44,7 +52,7 @@ class Conditional:
     @cached_property
     def gradient(self) -> Floats:
         """Of the log-likelihood, with respect to the coefficients."""
-        return self.latent.system.pattern.transposed_times(self.slopes)
+        return self.latent.pattern.transposed_times(self.slopes)
 
 
 class _Iterate(NamedTuple):
@@ -78,8 +86,12 @@ class LatentModel:
         self._offsets = np.array(list(self.offsets.values()))
 
     @cached_property
+    def pattern(self) -> Pattern:
+        return Pattern(self.stacked_design, self.prior.linear_positions, self.prior.penalties)
+
+    @cached_property
     def system(self) -> System:
-        return System(self.stacked_design, self.prior)
+        return System(self.pattern, self.prior)
 
     def values(self, free: Floats) -> Floats:
         """The hyperparameters on their own scale."""
@@ -106,18 +118,16 @@ class LatentModel:
             return self._newton(values, penalty, here)
 
     def _newton(self, values: Floats, penalty: Floats, here: _Iterate) -> Conditional:
-        system = self.system
         for _ in range(MAX_ITERATIONS):
-            system.factorise(penalty, here.weights)
-            gradient = system.pattern.transposed_times(here.slopes) + here.prior_gradient
-            step = system.solve(gradient)
+            precision = self.system.factorise(penalty, here.weights)
+            gradient = self.pattern.transposed_times(here.slopes) + here.prior_gradient
+            step = precision.solve(gradient)
             decrement = float(gradient @ step)
             better = None if decrement < TOLERANCE else self._search(values, penalty, here, step, decrement)
             if better is None:
-                # Rounding error may stop the search just short of the tolerance.
-                if not abs(decrement) < 1e-2:
+                if not abs(decrement) < ACCEPTABLE:
                     break
-                log_ratio = self.prior.log_determinant(values) - system.log_determinant
+                log_ratio = self.prior.log_determinant(values) - precision.log_determinant
                 log_marginal = here.objective + (decrement + log_ratio) / 2
                 return Conditional(self, here.coefficients + step, log_marginal, here.slopes, here.weights)
             here = better
@@ -131,16 +141,16 @@ class LatentModel:
         if decrement > 1:
             # A row whose likelihood has all but levelled off is free to move as far again.
             room = LONGEST_MOVE + np.maximum(-np.log(np.abs(here.slopes) + np.abs(here.weights)), 0)
-            length = min(1.0, float(np.min(room / np.abs(self.system.pattern.times(step)))))
-        for _ in range(MAX_HALVINGS if decrement > 1e-4 else 2):
+            length = min(1.0, float(np.min(room / np.abs(self.pattern.times(step)))))
+        for _ in range(MAX_HALVINGS if decrement > ROUNDING else 2):
             trial = self._evaluate(values, penalty, here.coefficients + length * step)
-            if trial.objective > here.objective + 0.1 * length * decrement:
+            if trial.objective > here.objective + SUFFICIENT_GAIN * length * decrement:
                 return trial
             length /= 2
         return None
 
     def _evaluate(self, values: Floats, penalty: Floats, coefficients: Floats) -> _Iterate:
-        stacked = self.system.pattern.times(coefficients)
+        stacked = self.pattern.times(coefficients)
         links = stacked[: self._offsets.size].reshape(self._offsets.shape) + self._offsets
         value, slopes, curvatures = self._derivatives(links, values)
         replicates = self.likelihood.weights
@@ -165,14 +175,13 @@ class LatentModel:
         return differences(log_likelihood, links)
 
     def _start(self, penalty: Floats) -> Floats:
-        """Penalised least squares of log(y + ½), and of zero for any further predictor."""
+        """Penalised least squares of log(y + ½) with Poisson's weights, and of 0 for other predictors."""
         counts = self.likelihood.typical + 0.5
-        pattern = self.system.pattern
+        pattern = self.pattern
         weights, targets = np.zeros((2, pattern.count // len(counts), len(counts)))
         weights[: len(self.designs)] = self.likelihood.weights
-        # Poisson's weights, but capped so that one gross outlier cannot drag all the other rows along.
-        weights[0] *= np.minimum(counts, 4 * np.median(counts))
+        weights[0] *= np.minimum(counts, HEAVIEST_START * np.median(counts))
         targets[0] = np.log(counts) - self._offsets[0]
-        self.system.factorise(penalty, weights.ravel())
-        pull = self.prior.linear_precision @ self.prior.mean
-        return self.system.solve(pattern.transposed_times((weights * targets).ravel()) + pull)
+        gradient = pattern.transposed_times((weights * targets).ravel())
+        gradient += self.prior.linear_precision @ self.prior.mean
+        return self.system.factorise(penalty, weights.ravel()).solve(gradient)

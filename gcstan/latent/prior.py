@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from gcstan.arrays import Floats, Sparse
+from gcstan.linalg import widen
 from gcstan.priors.coefficients import CoefficientPrior
 from gcstan.specification import Specification
 
@@ -27,16 +28,16 @@ class LatentPrior:
                 sd[linear.shrunk] = np.sqrt(shrunk_variances)
             self.mean[where] = np.linalg.solve(contrasts, mean)
             self._linear_log_determinant += 2 * (np.linalg.slogdet(contrasts)[1] - np.log(sd).sum())
-            linear_roots.append(_widen(sparse.csr_array(contrasts / sd[:, None]), where, spec.size))
+            linear_roots.append(widen(contrasts / sd[:, None], where, spec.size))
 
         linear_root = sparse.vstack(linear_roots, format="csr")
-        roots = [_widen(root, where, spec.size) for block, where, _ in spec.blocks for root in block.roots]
+        roots = [widen(root, where, spec.size) for block, where, _ in spec.blocks for root in block.roots]
         self.linear_precision = sparse.csr_array(linear_root.T @ linear_root)
         self.penalties = [sparse.csr_array(root.T @ root) for root in roots]
         self.constraints = sparse.vstack(
             [
                 sparse.csr_array((0, spec.size)),
-                *(_widen(block.constraints, where, spec.size) for block, where, _ in spec.blocks),
+                *(widen(block.constraints, where, spec.size) for block, where, _ in spec.blocks),
             ],
             format="csr",
         )
@@ -62,10 +63,3 @@ class LatentPrior:
         contrasts = self._roots @ (coefficients - self.mean)
         weighted = contrasts * np.repeat([1.0, *weights], self._heights)
         return -0.5 * float(contrasts @ weighted), -(self._transposed @ weighted)
-
-
-def _widen(matrix: Sparse, where: slice, size: int) -> Sparse:
-    matrix = sparse.csr_array(matrix)
-    return sparse.csr_array(
-        (matrix.data, matrix.indices + where.start, matrix.indptr), (matrix.shape[0], size)
-    )

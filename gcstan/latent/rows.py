@@ -1,6 +1,6 @@
 """The rows that enter the likelihood, and its derivatives with respect to their predictors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -21,13 +21,13 @@ def merge_rows(spec: Specification) -> tuple[Ints, Ints]:
     return distinct_rows(list(spec.designs.values()), features, observed)
 
 
-def distinct_rows(designs: list[Sparse], features: list[Floats], among: Ints) -> tuple[Ints, Ints]:
+def distinct_rows(designs: list[Sparse], features: Sequence[Floats | Ints], among: Ints) -> tuple[Ints, Ints]:
     """Among these rows, the first of each set with equal designs and features, and each row's set."""
     # Equal rows of a design have equal projections, and others do not, down to rounding error.
-    directions = np.random.default_rng(0).normal(size=(designs[0].shape[1], 2))
-    projections = [column for design in designs for column in (design @ directions).T]
+    rng = np.random.default_rng(0)
+    projections = [design @ rng.normal(size=design.shape[1]) for design in designs for _ in range(2)]
     sets = np.zeros(len(among), dtype=np.int64)
-    for feature in projections + features:
+    for feature in (*projections, *features):
         codes, distinct = pd.factorize(feature[among], use_na_sentinel=False)
         sets, kinds = pd.factorize(sets * len(distinct) + codes)
         if len(kinds) == len(among):

@@ -16,138 +16,141 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.linalg import lapack
 
-from gcstan.arrays import Floats, Ints, Sparse
+from gcstan.arrays import Floats, Ints
 from gcstan.errors import FitError
 from gcstan.latent.pattern import Pattern, Symmetric
 from gcstan.latent.prior import LatentPrior
 from gcstan.linalg import Cholesky
 
+# Up to this many coefficients, dense algebra costs less than the sparse factor's overheads.
 LARGEST_DENSE = 100
 # Several dense arrays of this many numbers are held at once.
 MOST_LINKS = 200_000_000
+SINGULAR = "The coefficients' posterior precision is singular to rounding error."
 
 
 class System:
-    """Holds one factorisation at a time, which `factorise` replaces and the other methods use."""
+    """The layout of the matrix, which is the same for all weights."""
 
-    log_determinant: float
-
-    def __init__(self, design: Sparse, prior: LatentPrior) -> None:
-        dense, constraints = prior.linear_positions, prior.constraints
-        self.pattern = pattern = Pattern(design, dense, prior.penalties)
-        shape = (len(prior.penalties), len(pattern.rows))
-        self._penalties = np.array([pattern.entries_of(penalty) for penalty in prior.penalties]).reshape(
-            shape
-        )
+    def __init__(self, pattern: Pattern, prior: LatentPrior) -> None:
+        self.pattern, dense, constraints = pattern, pattern.dense, prior.constraints
+        entries = [pattern.entries_of(penalty) for penalty in prior.penalties]
+        self._penalties = np.reshape(entries, (len(entries), len(pattern.rows)))
         self._linear_precision = prior.linear_precision[:, dense].toarray()
 
         interior = np.full(pattern.size, pattern.size > LARGEST_DENSE)
         interior[dense] = False
         if interior.any():
             interior[_anchors(prior)] = False
-        self._interior = np.flatnonzero(interior)
-        self._border = np.concatenate([dense, np.setdiff1d(np.flatnonzero(~interior), dense)])
-        self._inner = np.flatnonzero(interior[pattern.rows] & interior[pattern.columns])
-        place = np.argsort(np.concatenate([self._interior, self._border]))
-        self._inner_cells = place[pattern.rows[self._inner]], place[pattern.columns[self._inner]]
-        self._factor: Cholesky | None = None
-
-        # The border's columns and then the constraints, with the interior's rows first. Entries of the
-        # pattern are copied into their cells at each factorisation.
-        width = len(self._border) + constraints.shape[0]
-        if pattern.size * width > MOST_LINKS:
+        self.interior = np.flatnonzero(interior)
+        self.border = np.concatenate([dense, np.setdiff1d(np.flatnonzero(~interior), dense)])
+        # Each coefficient's place when the interior comes first.
+        self.place = place = np.argsort(np.concatenate([self.interior, self.border]))
+        self._width = len(self.border) + constraints.shape[0]
+        if pattern.size * self._width > MOST_LINKS:
             raise FitError(
                 f"{constraints.shape[0]:,} constraints and {len(dense):,} linear columns are too many to "
                 f"find the mode of {pattern.size:,} coefficients. Use fewer regions, times or factor levels."
             )
-        self._links = np.zeros((pattern.size, width), order="F")
-        self._links[place, len(self._border) :] = constraints.T.toarray()
-        self._place = place
+
+        # The pattern's entries within the interior, and a factor of the identity that has their ordering.
+        self.inner = np.flatnonzero(interior[pattern.rows] & interior[pattern.columns])
+        rows, columns = place[pattern.rows[self.inner]], place[pattern.columns[self.inner]]
+        self._identity = None
+        if interior.any():
+            self._identity = Cholesky(sparse.csc_array((1.0 * (rows == columns), (rows, columns))))
+
+        # Its other entries, and their cells in the border's columns.
         rows = np.concatenate([pattern.rows, pattern.columns])
         columns = np.concatenate([pattern.columns, pattern.rows])
         outer = np.flatnonzero(~interior[columns])
         self._outer = outer % max(1, len(pattern.rows))
-        self._outer_cells = place[rows[outer]], place[columns[outer]] - len(self._interior)
-        self._log_volume = float(np.linalg.slogdet((constraints @ constraints.T).toarray())[1])
+        self._outer_cells = place[rows[outer]], place[columns[outer]] - len(self.interior)
+        self._constraints = sparse.coo_array(constraints)
+        self.inner_constraints = constraints[:, self.interior]
+        self.log_volume = float(np.linalg.slogdet((constraints @ constraints.T).toarray())[1])
 
-    def factorise(self, penalty_weights: Floats, row_weights: Floats) -> None:
+    def factorise(self, penalty_weights: Floats, row_weights: Floats) -> "Factorisation":
         gram = self.pattern.gram(row_weights)
         entries = gram.entries + penalty_weights @ self._penalties
-        inside, linear, border = len(self._interior), len(self.pattern.dense), len(self._border)
-        links = self._links
+        inside, linear, border = len(self.interior), len(self.pattern.dense), len(self.border)
+        links = np.zeros((self.pattern.size, self._width), order="F")
         links[self._outer_cells] = entries[self._outer]
-        links[self._place, :linear] = gram.columns + self._linear_precision
+        links[self.place, :linear] = gram.columns + self._linear_precision
         links[inside : inside + linear, linear:border] = links[inside + linear :, :linear].T
+        links[self.place[self._constraints.col], border + self._constraints.row] = self._constraints.data
+        try:
+            factor = self._identity and self._identity.with_values(entries[self.inner])
+        except np.linalg.LinAlgError as error:
+            raise FitError(SINGULAR) from error
+        return Factorisation(self, factor, links[:inside], links[inside:])
 
-        saddle = np.zeros((links.shape[1], links.shape[1]), order="F")
-        saddle[:border] = links[inside:]
-        saddle[border:, :border] = links[inside:, border:].T
-        self.log_determinant = -self._log_volume
-        self._reach = links[:inside]
-        if inside:
-            factor = self._factorise_interior(entries[self._inner])
-            self._reach = factor.solve(links[:inside])
-            saddle -= links[:inside].T @ self._reach
+
+class Factorisation:
+    """The matrix for one choice of weights. Its callers need only the public members here.
+
+    ``links`` is G, and ``corner`` the border's own rows of the same columns.
+    """
+
+    def __init__(self, system: System, factor: Cholesky | None, links: Floats, corner: Floats) -> None:
+        self._system, self._factor = system, factor
+        border, width = corner.shape
+        self._diagonal = corner.diagonal().copy()
+        self._saddle = np.zeros((width, width), order="F")
+        self._saddle[:border] = corner
+        self._saddle[border:, :border] = corner[:, border:].T
+        self.log_determinant = -system.log_volume
+        # A⁻¹G.
+        self._solved = links
+        if factor is not None:
+            self._solved = factor.solve(links)
+            self._saddle -= links.T @ self._solved
             self.log_determinant += factor.log_determinant
-        self._saddle = saddle
-        if saddle.size:
-            self._lu, self._swaps, _ = lapack.dgetrf(saddle)
+        if width:
+            self._lu, self._swaps, _ = lapack.dgetrf(self._saddle)
             self.log_determinant += float(np.log(np.abs(self._lu.diagonal())).sum())
         if not np.isfinite(self.log_determinant):
-            raise FitError("The coefficients' posterior precision is singular to rounding error.")
+            raise FitError(SINGULAR)
 
     def solve(self, right: Floats) -> Floats:
         """Σ times a vector."""
-        inner = right[self._interior]
-        reduced = -(inner @ self._reach)
-        reduced[: len(self._border)] += right[self._border]
+        inner, border = right[self._system.interior], self._system.border
+        reduced = -(inner @ self._solved)
+        reduced[: len(border)] += right[border]
         return self._assemble(inner if self._factor is None else self._factor.solve(inner), reduced)
 
     def covariance(self) -> Symmetric:
         """Σ on the pattern."""
-        pattern = self.pattern
-        basis = np.vstack([-self._reach, np.eye(len(self._border), self._links.shape[1])])[self._place]
+        system, pattern = self._system, self._system.pattern
+        basis = np.vstack([-self._solved, np.eye(len(system.border), len(self._saddle))])[system.place]
         mapped = self._solve_saddle(basis.T).T
         if self._factor is None:
             whole = mapped @ basis.T
             return Symmetric(whole[pattern.rows, pattern.columns], whole[:, pattern.dense])
         entries = np.zeros(len(pattern.rows))
-        entries[self._inner] = self._factor.selected_inverse()
+        entries[system.inner] = self._factor.selected_inverse()
         for left, right in zip(mapped.T, basis.T, strict=True):
             entries += left.take(pattern.rows) * right.take(pattern.columns)
-        return Symmetric(entries, mapped[:, : len(pattern.dense)])
+        return Symmetric(entries, mapped[:, : len(pattern.dense)].copy())
 
     def deviations(self, normals: Floats) -> Floats:
         """Turn coefficients × draws of standard normals into draws from N(0, Σ)."""
-        inside, border = len(self._interior), len(self._border)
+        inside, border = len(self._system.interior), len(self._system.border)
         inner = normals[:inside] if self._factor is None else self._factor.correlate(normals[:inside])
         # Scaled to a unit diagonal, or the root would be accurate only in the stiffest directions.
-        block = self._saddle[:border, :border]
-        scales = np.sqrt(np.maximum(self._links[inside:].diagonal(), np.finfo(float).tiny))
-        eigenvalues, vectors = np.linalg.eigh(block / scales / scales[:, None])
+        scales = np.sqrt(np.maximum(self._diagonal, np.finfo(float).tiny))
+        eigenvalues, vectors = np.linalg.eigh(self._saddle[:border, :border] / scales / scales[:, None])
         root = (scales[:, None] * vectors * np.sqrt(np.maximum(eigenvalues, 0.0))) @ vectors.T
-        reduced = np.vstack([root @ normals[inside:], -self._links[:inside, border:].T @ inner])
+        reduced = np.vstack([root @ normals[inside:], -(self._system.inner_constraints @ inner)])
         return self._assemble(inner, reduced)
 
     def _assemble(self, inner: Floats, reduced: Floats) -> Floats:
         outer = self._solve_saddle(reduced)
-        return np.asarray(
-            np.concatenate([inner - self._reach @ outer, outer[: len(self._border)]])[self._place]
-        )
+        stacked = np.concatenate([inner - self._solved @ outer, outer[: len(self._system.border)]])
+        return np.asarray(stacked[self._system.place])
 
     def _solve_saddle(self, right: Floats) -> Floats:
         return np.asarray(lapack.dgetrs(self._lu, self._swaps, right)[0]) if right.size else right
-
-    def _factorise_interior(self, entries: Floats) -> Cholesky:
-        try:
-            if self._factor is None:
-                shape = (len(self._interior), len(self._interior))
-                self._factor = Cholesky(sparse.csc_array((entries, self._inner_cells), shape))
-            else:
-                self._factor.refactor(entries)
-        except np.linalg.LinAlgError as error:
-            raise FitError("The coefficients' posterior precision is singular to rounding error.") from error
-        return self._factor
 
 
 def _anchors(prior: LatentPrior) -> Ints:

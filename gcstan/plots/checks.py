@@ -1,6 +1,5 @@
 """How well a fit reproduces its counts. No check holds a value for every draw and row of a large fit."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -166,10 +165,10 @@ def pit_panels(pit: pd.Series) -> list[Panel]:
 
 def _thinned(fit: Fit, most: int) -> Rows:
     """The fitted rows under evenly spaced draws."""
-    coefficients, values = pooled(fit.draws.coefficients), pooled(fit.draws.hyperparameters)
-    kept = np.linspace(0, len(values) - 1, min(most, len(values))).astype(int)
-    draws = replace(fit.draws, coefficients=coefficients[kept][None], hyperparameters=values[kept][None])
-    return Rows.fitted(fit.specification, draws)
+    count = len(pooled(fit.draws.coefficients))
+    return Rows.fitted(
+        fit.specification, fit.draws.take(np.linspace(0, count - 1, min(most, count)).astype(int))
+    )
 
 
 def _observations(likelihood: Likelihood, rng: np.random.Generator) -> tuple[Ints, Floats]:

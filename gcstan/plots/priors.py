@@ -47,8 +47,10 @@ def _densities(hyperparameter: Hyperparameter, draws: Floats, label: str, axes: 
 
     prior, (low, high) = hyperparameter.prior, np.quantile(draws, [0.001, 0.995])
     # The simplest model stays in view: Poisson for α, and no effect for a scale.
-    ends = {"mix": (0, 1), "rho": (-1, 1), "alpha": (min(0.8 * low, 0.9), max(1.15 * high, 1.1))}
-    low, high = ends.get(hyperparameter.role, (0, 1.25 * high))
+    ends = (hyperparameter.default or prior).support
+    if hyperparameter.role == "alpha":
+        ends = min(0.8 * low, 0.9), max(1.15 * high, 1.1)
+    low, high = ends[0], ends[1] if np.isfinite(ends[1]) else 1.25 * high
     grid = np.linspace(low, high, 402)[1:-1]
     before = prior.pdf(grid)
     axes.plot(grid, before, color=INK, linewidth=1, linestyle="--", label="Prior")

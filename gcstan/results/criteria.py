@@ -98,7 +98,7 @@ def randomised_pit(spec: Specification, pointwise: Pointwise, seed: int) -> pd.S
 def _plug_in_log_likelihood(spec: Specification, draws: Draws) -> Floats:
     """At the posterior means of the predictors and of the logarithm of the dispersion."""
     coefficients = pooled(draws.coefficients).mean(axis=0)
-    dispersion = pooled(draws.hyperparameters)[:, : int(spec.dispersion is not None)]
+    dispersion = spec.dispersion_in(pooled(draws.hyperparameters))
     observed = np.flatnonzero(spec.likelihood.observed)
     links = {
         name: (design @ coefficients + spec.offsets[name])[observed] for name, design in spec.designs.items()

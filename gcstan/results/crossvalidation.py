@@ -29,8 +29,6 @@ from gcstan.results.verdicts import convergence
 from gcstan.specification import Specification
 from gcstan.tasks import Failure, run_tasks
 
-# Below this many rows a Laplace fit takes less time than starting a process.
-_QUICK_ROWS = 2000
 # A log density that rests on fewer effective draws is integrated, and on still fewer it is flagged.
 _ENOUGH_DRAWS, _TOO_FEW_DRAWS = 100, 5
 
@@ -207,8 +205,8 @@ def _dealt(copies: Ints, folds: int, rng: np.random.Generator) -> Iterator[Ints]
 def _refit_all(spec: Specification, folds: list[Fold], refits: Refits) -> pd.DataFrame:
     """Every fold's held-out rows, indexed and sorted by position."""
     engines.check(spec, refits.method, refits.settings)
-    workers, cluster = refits.workers, refits.cluster
-    if workers is None and cluster is None and refits.method == "laplace" and len(spec.data) < _QUICK_ROWS:
+    engine, workers, cluster = engines.named(refits.method), refits.workers, refits.cluster
+    if workers is None and cluster is None and len(spec.data) < engine.quick_rows:
         workers = 1
     settings = replace(refits.settings, cores=None if workers == 1 or len(folds) == 1 else 1)
     refit = partial(_refit, spec, folds, refits.method, settings)
@@ -219,8 +217,8 @@ def _refit_all(spec: Specification, folds: list[Fold], refits: Refits) -> pd.Dat
                 raise FitError(f"The refit without {some([folds[number].label])} failed. {held.message}")
             tables[number] = held
     if doubtful := [fold.label for i, fold in enumerate(folds) if not tables[i]["trustworthy"].all()]:
-        remedy = 'Use method="nuts".' if refits.method == "laplace" else "Ask for more draws."
-        warnings.warn(f"The refits without {some(doubtful)} failed their checks. {remedy}", GcstanWarning, 4)
+        message = f"The refits without {some(doubtful)} failed their checks. {engine.remedy}"
+        warnings.warn(message, GcstanWarning, 4)
     return pd.concat(tables[i] for i in range(len(folds))).sort_index(kind="stable")
 
 

@@ -4,12 +4,11 @@ from html import escape
 
 import pandas as pd
 
+from gcstan.engines.catalogue import ENGINES
 from gcstan.engines.draws import Draws
 from gcstan.errors import some
 from gcstan.results.verdicts import Verdicts
 from gcstan.specification import Specification
-
-_METHODS = {"nuts": "NUTS", "laplace": "nested Laplace approximation", "gibbs": "Gibbs sampler"}
 
 
 def heading(spec: Specification, draws: Draws) -> list[str]:
@@ -27,7 +26,7 @@ def heading(spec: Specification, draws: Draws) -> list[str]:
     family = spec.likelihood.family.name
     if spec.likelihood.family.models_rate:
         family += " with the rate link"
-    method = _METHODS.get(draws.method, draws.method)
+    method = ENGINES[draws.method].title if draws.method in ENGINES else draws.method
     # An island borrows nothing from the map, and is often a fault in it.
     islands = "".join(
         f"{len(lone)} island{'s' * (len(lone) > 1)} without neighbours ({some(lone)}); "

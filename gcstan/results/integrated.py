@@ -67,7 +67,7 @@ class Integrator:
         weights[: len(spec.predictors)] = self._copies
         weights[0] *= np.abs(self._curvature)
         penalty = self._latent.prior.weights(np.median(self._rows.values, axis=0))
-        self._latent.system.factorise(penalty, weights.ravel())
+        self._precision = self._latent.system.factorise(penalty, weights.ravel())
 
     def _expand_likelihood(self) -> None:
         """Its gradient at each draw, and its curvature as a row's mean times a factor for each draw."""
@@ -122,7 +122,7 @@ class Integrator:
 
     def _lines(self, sets: Ints) -> list[_Line]:
         latent, own = self._latent, self._design[sets].toarray()
-        directions = np.column_stack([latent.system.solve(row) for row in own])
+        directions = np.column_stack([self._precision.solve(row) for row in own])
         directions[self._linear.shrunk] = 0
         directions /= np.einsum("ij,ji->i", own, directions)
         contrasts = self._linear.prior_matrix @ directions[latent.spec.slices["mean"]]

@@ -12,6 +12,7 @@ from gcstan.arrays import Floats, Ints, Mask, Sparse
 from gcstan.engines.draws import Draws
 from gcstan.families.base import Parameters
 from gcstan.families.likelihood import Likelihood
+from gcstan.latent.rows import distinct_rows
 from gcstan.results.tables import pooled
 from gcstan.specification import PredictorName, Specification
 
@@ -84,11 +85,8 @@ class Rows:
     @cached_property
     def distinct(self) -> tuple[Ints, Ints]:
         """One position for each set of rows that predict the same, and the set that each row belongs to."""
-        keys = pd.DataFrame(
-            {"predictors": self.fingerprints, "lb": self.likelihood.lb, "ub": self.likelihood.ub}
-        )
-        sets = keys.groupby(list(keys), sort=False).ngroup().to_numpy()
-        positions = np.unique(sets, return_index=True)[1]
+        features = self.fingerprints, self.likelihood.lb, self.likelihood.ub
+        positions, sets = distinct_rows([], features, np.arange(len(self.data)))
         # Similar rows are evaluated fastest together.
         order = np.argsort(self.mean_link[positions], kind="stable")
         return positions[order], np.argsort(order)[sets]

@@ -1,28 +1,22 @@
 """Estimates and criteria under a grid of priors, at little more than the cost of one fit."""
 
-from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import product
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from gcstan import engines
-from gcstan.arrays import Floats
-from gcstan.engines.draws import Draws, Settings
-from gcstan.engines.laplace import Posteriors, checks, hyperpriors
-from gcstan.engines.laplace.pool import resample
-from gcstan.errors import FitError, ModelError
+from gcstan.engines.draws import Draws, Settings, resample
+from gcstan.errors import ModelError
 from gcstan.formula.build import with_priors
-from gcstan.priors.base import Prior
-from gcstan.priors.spelling import parse_prior
-from gcstan.results.criteria import criteria
-from gcstan.results.fit import Fit
+from gcstan.priors.grid import Choices, PriorGrid, spelt
+from gcstan.results.criteria import criteria, warn_if_unreliable
 from gcstan.results.pareto import smoothed_weights
-from gcstan.results.summary import parameter_draws
+from gcstan.results.pointwise import from_draws
+from gcstan.results.rows import Rows
+from gcstan.results.summary import parameter_draws, summary
 from gcstan.results.tables import COLUMNS, describe, pooled
+from gcstan.results.verdicts import convergence
 from gcstan.specification import Specification
 
 # Table 2 of the GCSA paper.
@@ -52,150 +46,90 @@ LEAST_SHARE = 0.3
 LARGEST_SHAPE = 0.5
 
 
-class _Row(NamedTuple):
-    parameters: dict[str, Floats]
-    criteria: pd.Series
-    log_marginal_likelihood: float
-    source: str
-    problems: tuple[str, ...]
+type _Row = dict[str, float | str]
 
 
-def sensitivity(
-    spec: Specification, draws: Draws, priors: Mapping[str, Sequence[Prior | str]] | None = None
-) -> pd.DataFrame:
+def sensitivity(spec: Specification, draws: Draws, priors: Choices | None = None) -> pd.DataFrame:
     """One row for each combination of ``priors``, indexed by their spellings.
 
     Each parameter has its mean under its own label, then ``LABEL.sd``, ``LABEL.q2.5``, ``LABEL.q50`` and
     ``LABEL.q97.5``. The criteria follow, then ``source``, which says how the row was obtained, and
     ``problems``, which is empty if the row can be trusted.
     """
-    grid = _grid(spec, priors)
-    combinations = list(product(*grid.values()))
-    specs = [with_priors(spec, dict(zip(grid, chosen, strict=True))) for chosen in combinations]
-    settings = Settings(seed=draws.seed)
+    index, specs = variants(spec, priors)
     rows = {}
-    if checks.refusal(spec) is None:
-        rows = dict(_laplace_rows(specs, settings, exact_to_hand=draws.markov))
-    table = [
-        _flatten(rows.get(i) or _reweighted(spec, draws, other) or _refitted(other, draws.method, settings))
-        for i, other in enumerate(specs)
-    ]
-    spellings = [tuple(map(repr, chosen)) for chosen in combinations]
-    return pd.DataFrame(table, pd.MultiIndex.from_tuples(spellings, names=[f"prior({key})" for key in grid]))
-
-
-def _grid(spec: Specification, priors: Mapping[str, Sequence[Prior | str]] | None) -> dict[str, list[Prior]]:
-    if priors is None:
-        roles = {own.role for term in spec.terms for own in term.hyperparameters}
-        if spec.dispersion is not None and spec.dispersion.role == "alpha":
-            roles.add("alpha")
-        priors = {role: spellings for role, spellings in PAPER_GRID.items() if role in roles}
-        if not priors:
-            raise ModelError("This model has no α and no scale, so name the priors to vary.")
-    if not isinstance(priors, Mapping) or not priors:
-        raise ModelError(
-            'Give the priors to vary by label, such as {"alpha": ["Gamma(1, 1)", "Gamma(10, 10)"]}.'
-        )
-    grid = {}
-    for label, choices in priors.items():
-        listed: list[Any] = (
-            list(choices) if np.iterable(choices) and not isinstance(choices, str) else [choices]
-        )
-        if not listed:
-            raise ModelError(f"The list of priors for {label!r} is empty.")
-        grid[label] = [parse_prior(choice) for choice in listed]
-    count = np.prod([len(choices) for choices in grid.values()], dtype=float)
-    if count > MOST_COMBINATIONS:
-        raise ModelError(f"That is {count:,.0f} combinations of priors; the most is {MOST_COMBINATIONS:,}.")
-    return grid
-
-
-def coefficient_priors(spec: Specification) -> str:
-    return repr([(predictor.linear.priors, predictor.linear.shrinkage) for predictor in spec.predictors])
-
-
-def _laplace_rows(
-    specs: list[Specification], settings: Settings, *, exact_to_hand: bool
-) -> Iterator[tuple[int, _Row]]:
-    """One survey for each choice of the coefficients' priors. Doubtful rows are left to an exact engine."""
-    groups: dict[str, list[int]] = {}
-    for position, spec in enumerate(specs):
-        if not exact_to_hand or checks.refusal(spec) is None:
-            groups.setdefault(coefficient_priors(spec), []).append(position)
-    for positions in groups.values():
-        try:
-            posteriors = Posteriors(specs[positions[0]], [hyperpriors(specs[i]) for i in positions], settings)
-        except FitError:
-            if exact_to_hand:
-                continue
-            raise
-        for target, position in enumerate(positions):
-            row = _laplace_row(posteriors, target)
-            if not (exact_to_hand and row.problems):
-                yield position, row
-
-
-def _laplace_row(posteriors: Posteriors, target: int) -> _Row:
-    """No joint draws are needed: the table holds only marginals, and the criteria only the means."""
-    spec, averages, seed = posteriors.spec, posteriors.averages, posteriors.settings.seed
-    rng = np.random.default_rng(seed)
-    chosen = averages.resample(target, DRAWS, rng)
-    means, sds = averages.linear_moments
-    normals = rng.permutation(ndtri((np.arange(DRAWS) + 0.5) / DRAWS))
-    reported = means[chosen] + sds[chosen] * normals[:, None]
-    # The linear coefficients come first, so draws that end after them serve for the parameters.
-    linear = np.linalg.solve(spec.predictors[0].linear.to_reported, reported.T).T
-    marginals = Draws("laplace", seed, linear[None], averages.values[chosen][None], False, {}, {}, {})
-    centre = replace(marginals, coefficients=averages.coefficient_means[target][None, None])
-    return _Row(
-        parameter_draws(spec, marginals),
-        criteria(spec, centre, averages.pointwise(target, pit=False)),
-        float(averages.survey.pool.log_evidence[target]),
-        "laplace",
-        checks.problems(posteriors.checks.measures(target)),
+    for position, marginals, means in engines.quick_marginals(spec, specs, Settings(seed=draws.seed), DRAWS):
+        # Doubtful rows are left to Markov chains, if those are to hand.
+        if not (draws.markov and marginals.problems):
+            assert marginals.pointwise is not None
+            scores = criteria(spec, replace(marginals, coefficients=means[None, None]), marginals.pointwise)
+            rows[position] = _row(spec, marginals, scores, marginals.method, " ".join(marginals.problems))
+    return pd.DataFrame(
+        [rows.get(i) or _from_draws(spec, draws, other) for i, other in enumerate(specs)], index
     )
 
 
-def _reweighted(spec: Specification, draws: Draws, other: Specification) -> _Row | None:
+def variants(spec: Specification, priors: Choices | None) -> tuple[pd.MultiIndex, list[Specification]]:
+    """The spellings of each combination of priors, by default the paper's, and the model under it."""
+    if priors is None:
+        roles = {
+            own.role for own in spec.hyperparameters if own is not spec.dispersion or own.role == "alpha"
+        }
+        priors = {role: spellings for role, spellings in PAPER_GRID.items() if role in roles}
+        if not priors:
+            raise ModelError("This model has no α and no scale, so name the priors to vary.")
+    grid = PriorGrid(priors)
+    if not priors:
+        raise ModelError('Give the priors to vary by label, such as {"alpha": ["Gamma(1, 1)"]}.')
+    if grid.size > MOST_COMBINATIONS:
+        raise ModelError(f"That is {grid.size:,} combinations of priors; the most is {MOST_COMBINATIONS:,}.")
+    combinations = grid.combinations()
+    index = pd.MultiIndex.from_frame(pd.DataFrame(map(spelt, combinations)))
+    return index, [with_priors(spec, combination) for combination in combinations]
+
+
+def _from_draws(spec: Specification, draws: Draws, other: Specification) -> _Row:
+    """By reweighting the fit's draws, which then answer for the row, or else by fitting again."""
+    source, own = "reweighted", _reweighted(spec, draws, other)
+    if own is None:
+        source, own = "refitted", engines.run(other, draws.method, Settings(seed=draws.seed))
+        draws = own
+    trustworthy, verdict = convergence(draws, summary(spec, draws))
+    pointwise = own.pointwise or from_draws(Rows.fitted(other, own), pit=False)
+    warn_if_unreliable(other, pointwise)
+    return _row(other, own, criteria(other, own, pointwise), source, "" if trustworthy else verdict)
+
+
+def _reweighted(spec: Specification, draws: Draws, other: Specification) -> Draws | None:
     """The fit's own draws, resampled by the ratio of the priors, if they cover the other posterior."""
-    if coefficient_priors(spec) != coefficient_priors(other):
+    if _coefficient_priors(spec) != _coefficient_priors(other):
         return None
     values = pooled(draws.hyperparameters)
     log_ratios = np.zeros(len(values))
-    for column, old, new in zip(values.T, hyperpriors(spec), hyperpriors(other), strict=True):
-        if new.support[0] < old.support[0] or new.support[1] > old.support[1]:
+    for column, old, new in zip(values.T, spec.hyperparameters, other.hyperparameters, strict=True):
+        if new.prior.support[0] < old.prior.support[0] or new.prior.support[1] > old.prior.support[1]:
             return None
-        log_ratios += new.logpdf(column) - old.logpdf(column)
+        log_ratios += new.prior.logpdf(column) - old.prior.logpdf(column)
     if not np.isfinite(log_ratios.max()):
         return None
     weights, shape = (array.ravel() for array in smoothed_weights(log_ratios[:, None]))
     if not (shape[0] < LARGEST_SHAPE and LEAST_SHARE * len(weights) * (weights @ weights) < 1):
         return None
-    chosen = resample(weights, len(weights), np.random.default_rng(draws.seed))
-    coefficients = pooled(draws.coefficients)[chosen][None]
-    resampled = replace(
-        draws, coefficients=coefficients, hyperparameters=values[chosen][None], pointwise=None
-    )
-    return _from_fit(Fit(other, resampled), "reweighted", Fit(spec, draws))
+    return draws.take(resample(weights, len(weights), np.random.default_rng(draws.seed)))
 
 
-def _refitted(spec: Specification, method: str, settings: Settings) -> _Row:
-    fit = Fit(spec, engines.run(spec, method, settings))
-    return _from_fit(fit, "refitted", fit)
+def _coefficient_priors(spec: Specification) -> str:
+    return repr([(predictor.linear.priors, predictor.linear.shrinkage) for predictor in spec.predictors])
 
 
-def _from_fit(fit: Fit, source: str, judged: Fit) -> _Row:
-    problems = () if judged.trustworthy else (judged.verdicts.convergence,)
-    return _Row(parameter_draws(fit.specification, fit.draws), fit.criteria(), np.nan, source, problems)
-
-
-def _flatten(row: _Row) -> dict[str, float | str]:
-    names = [label if name == "mean" else f"{label}.{name}" for label in row.parameters for name in COLUMNS]
-    estimates = describe(pooled(np.stack(list(row.parameters.values()), axis=-1)))
+def _row(spec: Specification, draws: Draws, scores: pd.Series, source: str, problems: str) -> _Row:
+    parameters = parameter_draws(spec, draws)
+    names = [label if name == "mean" else f"{label}.{name}" for label in parameters for name in COLUMNS]
+    estimates = describe(pooled(np.stack(list(parameters.values()), axis=-1)))
     return {
         **dict(zip(names, estimates.ravel(), strict=True)),
-        **row.criteria.to_dict(),
-        "log_marginal_likelihood": row.log_marginal_likelihood,
-        "source": row.source,
-        "problems": " ".join(row.problems),
+        **scores.to_dict(),
+        "log_marginal_likelihood": draws.facts.get("log_marginal_likelihood", np.nan),
+        "source": source,
+        "problems": problems,
     }

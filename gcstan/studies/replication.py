@@ -1,10 +1,8 @@
 """The work of one task: simulate a data set, fit it under some priors, and score each fit."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +10,10 @@ import pandas as pd
 
 from gcstan import engines
 from gcstan.engines.draws import Draws, Settings
-from gcstan.engines.laplace import Posteriors, hyperpriors
-from gcstan.errors import FitError, GcstanWarning, ModelError, some
+from gcstan.errors import GcstanWarning, ModelError, some
 from gcstan.formula.build import with_priors
 from gcstan.priors.base import Prior
 from gcstan.results.fit import Fit
-from gcstan.results.sensitivity import coefficient_priors
 from gcstan.specification import Specification
 from gcstan.studies.scenario import Scenario, Scorer
 from gcstan.tasks import Failure
@@ -62,31 +58,11 @@ class Replicator:
             specs = [with_priors(spec, self.combinations[position]) for position in task.priors]
             seed = np.random.default_rng([self.settings.seed, task.replication, 1]).integers(2**31)
             score = Scorer(spec, data, scenario.truth)
-            rows = {
-                position: self._row(specs[position], draw, score, data)
-                for position, draw in self._samplers(specs, replace(self.settings, seed=int(seed)))
-            }
+            # Only a measure of the user's can ask for the PIT.
+            settings, pit = replace(self.settings, seed=int(seed)), self.measure is not None
+            fits = engines.run_each(specs, self.method, settings, pit=pit)
+            rows = {position: self._row(specs[position], draw, score, data) for position, draw in fits}
             return [rows[position] for position in range(len(specs))]
-
-    def _samplers(
-        self, specs: list[Specification], settings: Settings
-    ) -> Iterator[tuple[int, Callable[[], Draws]]]:
-        """Laplace fits that differ only in their hyperparameters' priors share their integration points."""
-        groups: dict[str, list[int]] = {}
-        for position, spec in enumerate(specs):
-            groups.setdefault(coefficient_priors(spec), []).append(position)
-        for positions in groups.values():
-            shared = None
-            if self.method == "laplace" and len(positions) > 1:
-                # One bad prior must not fail the others, so after a failure each is tried alone.
-                with suppress(FitError, ModelError):
-                    targets = [hyperpriors(specs[position]) for position in positions]
-                    shared = Posteriors(specs[positions[0]], targets, settings)
-            for target, position in enumerate(positions):
-                alone = partial(engines.run, specs[position], self.method, settings)
-                # Only a measure of the user's can ask for the PIT.
-                pit = self.measure is not None
-                yield position, alone if shared is None else partial(shared.draws, target, pit=pit)
 
     def _row(self, spec: Specification, draw: Callable[[], Draws], score: Scorer, data: pd.DataFrame) -> Row:
         try:

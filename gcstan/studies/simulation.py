@@ -26,7 +26,7 @@ DISTRIBUTIONS: dict[str, tuple[str, Callable[..., Any]]] = {
 
 
 @dataclass(frozen=True)
-class Covariate:
+class RandomColumn:
     """A column drawn afresh in each replication: once a row, or once for each level of the column ``per``."""
 
     name: str
@@ -56,7 +56,7 @@ class Simulation:
     specify: Callable[..., Specification]
     truth: Truth
     table: pd.DataFrame
-    covariates: tuple[Covariate, ...]
+    covariates: tuple[RandomColumn, ...]
 
     def __call__(self, rng: np.random.Generator) -> pd.DataFrame:
         response = read_formula(self.formula)[0]

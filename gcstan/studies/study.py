@@ -2,12 +2,11 @@
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import closing, nullcontext
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from itertools import product
-from math import prod
 from typing import Any
 
 import pandas as pd
@@ -18,9 +17,8 @@ from gcstan.engines.draws import Settings
 from gcstan.errors import DataError, FormulaError, GcstanWarning, ModelError, some, whole_number
 from gcstan.formula.assignment import read_priors
 from gcstan.formula.build import with_priors
-from gcstan.priors.base import Prior
-from gcstan.priors.spelling import parse_prior
-from gcstan.studies.fingerprint import fingerprint
+from gcstan.priors.grid import Choices, PriorGrid, spelt
+from gcstan.studies.fingerprint import definition, fingerprint
 from gcstan.studies.journal import Result, open_journal
 from gcstan.studies.replication import Measure, Replicator, Task, failed_row
 from gcstan.studies.scenario import Scenario, Scorer
@@ -45,7 +43,7 @@ class Study:
     scenarios: Mapping[str, Scenario]
     _: KW_ONLY
     replications: int
-    priors: Mapping[str, Sequence[Prior | str]] = field(default_factory=dict)
+    priors: Choices = field(default_factory=dict)
     method: str = "nuts"
     seed: int = 1
     measure: Measure | None = None
@@ -57,8 +55,7 @@ class Study:
         named = self.scenarios.items() if isinstance(self.scenarios, Mapping) else ()
         if not named or not all(isinstance(name, str) and isinstance(one, Scenario) for name, one in named):
             raise ModelError("A study needs scenarios, as a dict from names to gcstan.Scenario.")
-        if self.method not in engines.METHODS:
-            raise ModelError(f"Unknown method {self.method!r}. The methods are {', '.join(engines.METHODS)}.")
+        engines.named(self.method)
         if self.measure is not None and not callable(self.measure):
             raise ModelError("measure must be a function that takes a fit and its data, and returns a dict.")
         whole_number("replications", self.replications, 1)
@@ -117,16 +114,8 @@ class Study:
 
     @cached_property
     def _replicator(self) -> Replicator:
-        listed = self.priors.values() if isinstance(self.priors, Mapping) else [None]
-        if not all(isinstance(choices, Sequence | Prior) and choices for choices in listed):
-            raise ModelError(
-                'priors maps labels to lists, as in {"alpha": ["Gamma(1, 1)", "Gamma(10, 10)"]}.'
-            )
-        grid = {
-            label: [parse_prior(one) for one in ([choices] if isinstance(choices, str | Prior) else choices)]
-            for label, choices in self.priors.items()
-        }
-        fits = len(self.scenarios) * int(self.replications) * prod(map(len, grid.values()))
+        grid = PriorGrid(self.priors)
+        fits = len(self.scenarios) * int(self.replications) * grid.size
         limits.require(fits, limits.STUDY_FITS, "fits in the study", "Use fewer replications or priors.")
         lengths = {
             name: whole_number(name, value, least)
@@ -135,13 +124,14 @@ class Study:
         }
         # The workers already fill the cores.
         settings = Settings(seed=whole_number("seed", self.seed, 0), cores=1, progress=False, **lengths)
-        combinations = [dict(zip(grid, chosen, strict=True)) for chosen in product(*grid.values())]
-        return Replicator(dict(self.scenarios), combinations, self.method, settings, self.measure)
+        return Replicator(dict(self.scenarios), grid.combinations(), self.method, settings, self.measure)
 
     def _tasks(self) -> list[Task]:
-        """Laplace does all of a data set's priors at once. Other methods are slow enough to save each fit."""
+        """A data set's priors go together if their fits share work. Otherwise each fit is worth saving."""
         positions = tuple(range(len(self._replicator.combinations)))
-        groups = [positions] if self.method == "laplace" else [(position,) for position in positions]
+        groups = (
+            [positions] if engines.named(self.method).shares_work else [(position,) for position in positions]
+        )
         return [Task(*task) for task in product(self.scenarios, range(1, self.replications + 1), groups)]
 
     def _fingerprint(self, name: str) -> str:
@@ -165,15 +155,19 @@ class Study:
             except (FormulaError, ModelError) as error:
                 raise type(error)(f"Scenario {name!r}: {error}") from error
             graphs = {label: (graph.ids, graph.edges) for label, graph in spec.graphs.items()}
-            model = spec.formulas, scenario.family, read_priors(scenario.priors), dict(scenario.truth), graphs
-            return fingerprint((__version__, replace(replicator, scenarios={}), model, data))
+            family = scenario.family, scenario.link
+            model = spec.formulas, family, read_priors(scenario.priors), dict(scenario.truth), graphs
+            fitting = (
+                self.method,
+                vars(replicator.settings),
+                replicator.combinations,
+                definition(self.measure),
+            )
+            return fingerprint((__version__, fitting, definition(self.measure), model, data))
         raise DataError(f"Scenario {name!r}: {mistakes[0]}")
 
     def _table(self, done: Mapping[Task, list[dict[str, Any]]]) -> pd.DataFrame:
-        spellings = [
-            {f"prior({label})": repr(prior) for label, prior in combination.items()}
-            for combination in self._replicator.combinations
-        ]
+        spellings = [spelt(combination) for combination in self._replicator.combinations]
         table = pd.DataFrame(
             {"scenario": task.scenario, "replication": task.replication, **spellings[position], **row}
             for task, rows in done.items()

@@ -17,7 +17,7 @@ from gcstan.formula.tokens import suggestion
 from gcstan.inputs.graph import Graph, read_graph
 from gcstan.inputs.table import read_table
 from gcstan.studies.scenario import Scenario, Truth, check_truth
-from gcstan.studies.simulation import DISTRIBUTIONS, Covariate, Simulation
+from gcstan.studies.simulation import DISTRIBUTIONS, RandomColumn, Simulation
 from gcstan.studies.study import Study
 from gcstan.terms.registry import ID_ARGUMENTS
 
@@ -125,7 +125,7 @@ def _table(settings: Mapping[str, Any], folder: Path, ids: set[str]) -> pd.DataF
     return pd.DataFrame(index=pd.RangeIndex(settings["rows"]))
 
 
-def _covariate(name: str, settings: Any) -> Covariate:
+def _covariate(name: str, settings: Any) -> RandomColumn:
     named = list(settings.keys() - {"per"}) if isinstance(settings, dict) else []
     if len(named) != 1 or named[0] not in DISTRIBUTIONS or not isinstance(settings.get("per", ""), str):
         raise ModelError(
@@ -133,6 +133,6 @@ def _covariate(name: str, settings: Any) -> Covariate:
             f"The distributions are {', '.join(DISTRIBUTIONS)}."
         )
     given = settings[named[0]]
-    return Covariate(
+    return RandomColumn(
         name, named[0], tuple(given) if isinstance(given, list) else (given,), settings.get("per")
     )

@@ -74,8 +74,8 @@ class Icar:
         shifts = np.geomspace(0.1 / total, 100 * precision.max(), _SHIFTS)
         logs = np.empty(_SHIFTS)
         for i, shift in enumerate(shifts):
-            factor.refactor(unshifted + shift * diagonal)
-            logs[i] = factor.log_determinant - nullity * np.log(shift) - rank * np.log1p(shift)
+            shifted = factor.with_values(unshifted + shift * diagonal)
+            logs[i] = shifted.log_determinant - nullity * np.log(shift) - rank * np.log1p(shift)
         mixes = np.append(shifts / (1 + shifts), 1)
         distances = mixes * (total - rank) - np.append(logs, 0) + self.penalty.log_determinant
 

@@ -1,5 +1,6 @@
 """The Laplace engine against brute force on small models, and on cases that break other approximations."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -8,8 +9,9 @@ import pytest
 from scipy.special import logsumexp, softmax
 
 import gcstan
-from gcstan import gammacount
-from gcstan.engines.laplace import survey
+from gcstan import engines, gammacount
+from gcstan.engines.draws import Settings
+from gcstan.engines.laplace import surrogate
 from gcstan.errors import GcstanWarning, ModelError
 from tests.laplace.quadrature import exact
 from tests.laplace.simulated import PAPERS_MODEL, grouped, lattice, panel
@@ -140,8 +142,8 @@ def test_a_level_with_only_zeros_is_flagged(family):
     assert 'method="nuts"' in fit.verdicts.convergence
 
 
-def test_a_survey_that_cannot_finish_is_flagged(monkeypatch):
-    monkeypatch.setattr(survey.Interpolant, "amplitudes", lambda _, known: np.full(len(known), 1e6))
+def test_an_exploration_that_cannot_finish_is_flagged(monkeypatch):
+    monkeypatch.setattr(surrogate.Interpolant, "amplitudes", lambda _, known: np.full(len(known), 1e6))
     fit = laplace("y ~ (1|g)", grouped(8, 3, 3, 2, 0.5))
     assert "too irregular" in " ".join(fit.draws.problems)
 
@@ -189,10 +191,27 @@ def test_an_island_without_data_keeps_its_prior(mapped):
 
 
 def test_keeping_few_points_rows_changes_little(mapped, monkeypatch):
-    monkeypatch.setattr(survey, "KEPT_ROWS", 14 * 295)
+    monkeypatch.setattr(surrogate, "KEPT_ROWS", 14 * 295)
     lean = laplace("y ~ s(x) + mrf(region)", mapped.specification.data, graph=lattice(10))
     assert lean.draws.facts["points"] > 14
     pd.testing.assert_series_equal(lean.criteria(), mapped.criteria(), atol=0.7)
+
+
+@pytest.mark.parametrize("formula", ["y ~ (1|g)", "y ~ ar1(t)", "y ~ mrf(region, model='bym2')"])
+def test_a_hyperparameter_of_an_unknown_role_has_the_same_posterior(formula):
+    graph = lattice(5) if "mrf" in formula else None
+    known = laplace(formula, panel(5, 200), graph=graph)
+    spec = known.specification
+    mean, term = spec.predictors[0], spec.terms[0]
+    term = replace(term, hyperparameters=tuple(replace(each, role="range") for each in term.hyperparameters))
+    spec = replace(
+        spec, predictors=(replace(mean, terms=(term,)),), dispersion=replace(spec.dispersion, role="range")
+    )
+    draws = engines.run(spec, "laplace", Settings(seed=1))
+    found, expected = draws.hyperparameters[0], known.draws.hyperparameters[0]
+    assert not draws.problems
+    assert np.abs((found.mean(axis=0) - expected.mean(axis=0)) / expected.std(axis=0)).max() < 0.1
+    np.testing.assert_allclose(found.std(axis=0), expected.std(axis=0), rtol=0.1)
 
 
 def test_weights_are_replicates():

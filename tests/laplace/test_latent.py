@@ -73,10 +73,14 @@ def test_the_conditional_is_the_dense_laplace_approximation(formula):
     assert found.log_marginal == pytest.approx(expected, abs=1e-6)
 
     covariance = basis @ np.linalg.inv(precision) @ basis.T
-    design, system = latent.designs["mean"].toarray(), latent.system
-    variances = system.pattern.row_variances(system.covariance())
+    design, penalty = latent.designs["mean"].toarray(), latent.prior.weights(latent.values(free))
+    factorised = latent.system.factorise(penalty, found.weights)
+    # A later factorisation leaves it as it was.
+    latent.system.factorise(2 * penalty, 3 * found.weights)
+    np.testing.assert_allclose(factorised.solve(direction), covariance @ direction, atol=1e-6)
+    variances = latent.pattern.row_variances(factorised.covariance())
     np.testing.assert_allclose(variances, np.vecdot(design @ covariance, design), rtol=1e-7)
-    root = system.deviations(np.eye(latent.size))
+    root = factorised.deviations(np.eye(latent.size))
     np.testing.assert_allclose(root @ root.T, covariance, atol=1e-8)
 
 

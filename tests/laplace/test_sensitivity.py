@@ -52,7 +52,7 @@ def test_rows_agree_with_refits_even_where_a_prior_moves_the_posterior_far(link,
     assert (gaps(table, fit.specification) < [0.1, 0.1, deviance]).all()
 
 
-def test_a_coefficients_prior_gets_a_survey_of_its_own(fit):
+def test_a_coefficients_prior_gets_an_exploration_of_its_own(fit):
     table = fit.sensitivity({"z": ["Normal(0, 10)", gcstan.priors.Normal(-1, 0.05)]})
     assert table["z"].iloc[1] < -0.5 < table["z"].iloc[0]
     assert (gaps(table, fit.specification) < [0.1, 0.1, 0.5]).all()
@@ -65,7 +65,7 @@ def test_the_default_is_the_part_of_the_papers_grid_that_applies(fit):
 
 
 def test_draws_are_reweighted_or_refitted_where_the_laplace_engine_does_not_apply(fit, monkeypatch):
-    monkeypatch.setattr(module, "_laplace_rows", lambda *_, **__: ())
+    monkeypatch.setattr(module.engines, "quick_marginals", lambda *_, **__: ())
     plain = Fit(fit.specification, replace(fit.draws, pointwise=None))
     table = plain.sensitivity({"alpha": ["Gamma(10, 10)", "Gamma(400, 100)"]})
     assert table["source"].tolist() == ["reweighted", "refitted"]

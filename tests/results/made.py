@@ -58,7 +58,8 @@ def made_fit(formula=FULL, data=None, *, draws=200, dispersion_near=1.5, fields=
     rng = np.random.default_rng(1)
     centre = np.array([dispersion_near if h is spec.dispersion else 0.3 for h in spec.hyperparameters])
     latent = LatentModel(spec)
-    mode = latent.conditional_at(centre).mode
-    coefficients = mode + latent.system.deviations(rng.normal(size=(spec.size, draws))).T
+    found = latent.conditional_at(centre)
+    precision = latent.system.factorise(latent.prior.weights(centre), found.weights)
+    coefficients = found.mode + precision.deviations(rng.normal(size=(spec.size, draws))).T
     hyperparameters = centre * np.exp(rng.normal(0, 0.1, (draws, len(centre))))
     return Fit(spec, draws_of(np.ascontiguousarray(coefficients), hyperparameters, **fields or {}))

@@ -13,6 +13,7 @@ from pandas.testing import assert_frame_equal
 import gcstan
 from gcstan import GcstanWarning, Scenario, Study
 from gcstan.errors import DataError, FormulaError, ModelError
+from gcstan.studies.fingerprint import definition, fingerprint
 from gcstan.studies.journal import open_journal
 
 PRIORS = {"alpha": ["PCDispersion(1)", "Gamma(100, 100)"]}
@@ -149,6 +150,7 @@ def test_a_study_can_grow(begun):
         {"method": "nuts"},
         {"priors": PRIORS},
         {"measure": above(0.4)},
+        {"scenarios": {"line": replace(LINE, link="rate")}},
         {"scenarios": {"renamed": LINE}},
         {"scenarios": {"line": replace(LINE, formula="y ~ x + I(x**2)")}},
         {"scenarios": {"line": replace(LINE, truth={"x": 0.4})}},
@@ -162,6 +164,26 @@ def test_a_changed_study_is_refused(begun, change):
     with pytest.raises(DataError, match="another study"):
         replace(study, **change).run(path, **SERIAL)
     assert path.read_bytes() == whole
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "measure = lambda fit, data: {'a': 7}",
+        "LIMIT = np.array([7])\nmeasure = lambda fit, data: {'a': LIMIT}",
+        "def helper(): return helper and 7\nmeasure = lambda fit, data: {'a': helper()}",
+        "measure = lambda fit, data, limit={'a', 7}: {'a': limit}",
+        "measure = partial(lambda limit, fit, data: {'a': limit}, 7)",
+        "class M:\n def __call__(self, fit, data): return {'a': self.a}\nmeasure = M()\nmeasure.a = 7",
+    ],
+)
+def test_a_measure_is_known_by_its_code_and_values_but_not_its_place(source):
+    def mark(text):
+        names = {"np": np, "partial": partial}
+        exec(text, names)
+        return fingerprint(definition(names["measure"]))
+
+    assert mark(source) == mark(f"\n\n{source}") != mark(source.replace("7", "8"))
 
 
 @pytest.mark.parametrize("content", [b"x,y\n1,2\n", b"no newline", b"\0binary", b"[1]\n", b'{"a": 1}\n'])

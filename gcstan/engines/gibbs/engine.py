@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
 from gcstan.arrays import Floats, Sparse
+from gcstan.engines.catalogue import GIBBS
 from gcstan.engines.convergence import MAX_R_HAT, MIN_ESS, diagnose
 from gcstan.engines.draws import Draws, Settings
 from gcstan.engines.gibbs.sampler import Problem, Sampler
@@ -20,7 +21,6 @@ from gcstan.priors.base import Density
 from gcstan.priors.shrinkage import Shrinkage
 from gcstan.specification import Specification
 
-_CHAINS = 4
 _DRAWS = 1000
 _WARMUP = 1000
 # With default settings the run doubles, and is thinned to match, until it has converged.
@@ -45,13 +45,13 @@ def sample_many(specifications: Sequence[Specification], settings: Settings) -> 
     They share the first one's shrinkage prior and prior of σ. Each learns its own c and φ.
     """
     for specification in specifications:
-        _require_supported(specification)
+        GIBBS.require(specification)
     prepared = [_prepare(specification) for specification in specifications]
     problem = _stack([own.problem for own in prepared])
     size = specifications[0].size
     # Threads only slow down products this small.
     with threadpool_limits(1):
-        sampler = Sampler(problem, settings.chains or _CHAINS, np.random.default_rng(settings.seed))
+        sampler = Sampler(problem, settings.chains or GIBBS.chains, np.random.default_rng(settings.seed))
         kept, thinning = _run(sampler, settings)
 
     results = []
@@ -109,24 +109,6 @@ def _converged(kept: Floats) -> bool:
     """With a margin, since users read the coefficients in other coordinates."""
     ess_bulk, ess_tail, r_hat = np.concatenate([diagnose(states) for states in kept], axis=1)
     return not np.any((np.minimum(ess_bulk, ess_tail) < 1.25 * MIN_ESS) | (r_hat - 1 > 0.8 * (MAX_R_HAT - 1)))
-
-
-def _require_supported(specification: Specification) -> None:
-    likelihood = specification.likelihood
-    if likelihood.family.name != "jittered":
-        raise ModelError(
-            f'method="gibbs" fits only family="jittered", not {likelihood.family.name!r}. Use method="nuts".'
-        )
-    beyond = {
-        "terms other than linear ones": bool(specification.terms),
-        "a truncated response": likelihood.truncated.any(),
-        "weights": np.any(likelihood.weights != 1),
-        "a model without coefficients": specification.size == 0,
-        "a model without any response": not likelihood.observed.any(),
-    }
-    for what, present in beyond.items():
-        if present:
-            raise ModelError(f'method="gibbs" cannot fit {what}. Use method="nuts".')
 
 
 def _prepare(specification: Specification) -> _Prepared:

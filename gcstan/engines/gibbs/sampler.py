@@ -43,7 +43,8 @@ class Sampler:
         sets, _, columns = problem.design.shape
         self.shrunk = columns - problem.scales.shape[-1]
         self.regression = Regression(problem.design, self.shrunk, rng)
-        self.variances = problem.shrinkage and Variances(problem.shrinkage, (sets, chains, self.shrunk), rng)
+        shape = (sets, chains, self.shrunk)
+        self.variances = Variances(problem.shrinkage, shape, rng) if problem.shrinkage else None
         self.log_unshrunk_variances = 2 * np.log(problem.scales).repeat(chains, axis=1)
         spread = (problem.start.std(axis=-1, keepdims=True) + 0.1) * rng.uniform(0.5, 1.5, (sets, chains, 1))
         low, high = problem.sigma_prior.support

@@ -1,20 +1,21 @@
-"""What the engine refuses, and how it judges its own result."""
+"""How the engine judges its own result."""
 
 import numpy as np
 
 from gcstan.arrays import Floats
+from gcstan.engines.catalogue import LAPLACE
+from gcstan.engines.draws import resample
 from gcstan.engines.laplace.averages import Averages
-from gcstan.engines.laplace.pool import moments, resample
+from gcstan.engines.laplace.importance import FINAL, moments
 from gcstan.engines.laplace.propagation import Propagation, Sweep
-from gcstan.engines.laplace.survey import EFFECTIVE_SIZE
-from gcstan.priors.coefficients import Normal
-from gcstan.specification import Specification
 
-REMEDY = 'Use method="nuts".'
 # A skewness of s moves the ends of a 95% interval by about s/2 standard deviations.
 LARGEST_SKEWNESS = 0.6
+# The surrogate's error bounds that of a posterior mean, in sds, and is seldom near it.
 LARGEST_ERROR = 0.4
+# Of the posterior: no more than a 95% interval leaves out.
 LARGEST_UNSETTLED = 0.05
+# With fewer effective draws, a mean's noise passes 0.06 sds.
 LEAST_EFFECTIVE_SIZE = 300
 # In posterior standard deviations.
 LARGEST_BIAS = 0.2
@@ -23,44 +24,32 @@ SUSPECTS = 8
 SAMPLED_ROWS = 32
 
 
-def refusal(spec: Specification) -> str | None:
-    """What makes this model unfit for a Gaussian approximation, if anything does."""
-    linear = spec.predictors[0].linear
-    if spec.likelihood.family.has_zero:
-        return "a hurdle or zero inflation"
-    if len(spec.predictors) > 1:
-        return "a formula for the dispersion"
-    if linear.shrinkage is not None:
-        return f"the shrinkage prior {linear.shrinkage!r}"
-    other = next((prior for prior in linear.priors if not isinstance(prior, Normal)), None)
-    return None if other is None else f"the prior {other!r} on a coefficient"
-
-
 class Checks:
-    """Figures for each way in which the approximation can fail, for each target of a survey."""
+    """Figures for each way in which the approximation can fail, for each target."""
 
     def __init__(self, averages: Averages) -> None:
         self._averages = averages
         self._departures: dict[int, tuple[float, float]] = {}
 
     def measures(self, target: int) -> dict[str, float]:
-        survey, weights = self._averages.survey, self._averages.point_shares[target]
+        surrogate, sample = self._averages.surrogate, self._averages.sample
+        weights = self._averages.point_shares[target]
         typical = int(weights.argmax())
         if typical not in self._departures:
-            sites = survey.sites(survey.places[typical])
-            sweep = survey.propagation.sweep(survey.points[typical].values, sites)
-            self._departures[typical] = _departures(survey.propagation, sweep)
+            sites = surrogate.sites(surrogate.places[typical])
+            sweep = surrogate.propagation.sweep(surrogate.points[typical].values, sites)
+            self._departures[typical] = _departures(surrogate.propagation, sweep)
         skewness, missed = self._departures[typical]
         # What is missed grows about as the square of a scale, and so tilts that scale's posterior. The scale
         # of the term with most effects is the one at fault, and also the best known.
-        spreads = np.sqrt(moments(survey.pool.line, survey.pool.weights[[target]])[1][0].diagonal())
-        bias = 2 * missed * min(spreads[survey.coordinates.scales], default=min(spreads, default=0.0))
-        effective = survey.pool.effective_sizes[target] if survey.places.size else EFFECTIVE_SIZE
+        spreads = np.sqrt(moments(sample.free, sample.weights[[target]])[1][0].diagonal())
+        bias = 2 * missed * min(spreads[surrogate.coordinates.scales], default=min(spreads, default=0.0))
+        effective = sample.effective_sizes[target] if surrogate.places.size else FINAL.effective_size
         return {
             "skewness": skewness,
             "scale_bias": float(bias),
-            "unsettled_share": float(weights @ [not point.settled for point in survey.points]),
-            "interpolation_error": float(survey.errors[target]),
+            "unsettled_share": float(weights @ [not point.settled for point in surrogate.points]),
+            "interpolation_error": float(self._averages.errors[target]),
             "hyperparameter_draws": float(effective),
         }
 
@@ -84,7 +73,7 @@ def problems(found: dict[str, float]) -> tuple[str, ...]:
         and found["hyperparameter_draws"] >= LEAST_EFFECTIVE_SIZE
     ):
         reasons.append("The hyperparameters' posterior is too irregular to be integrated accurately.")
-    return tuple(f"{reason} {REMEDY}" for reason in reasons)
+    return tuple(f"{reason} {LAPLACE.remedy}" for reason in reasons)
 
 
 def _departures(propagation: Propagation, sweep: Sweep) -> tuple[float, float]:
@@ -93,17 +82,17 @@ def _departures(propagation: Propagation, sweep: Sweep) -> tuple[float, float]:
     To first order, each row adds to a quantity's skewness its tilted third cumulant times the cube of their
     correlation. The leading error of expectation propagation is 1/12 of the sum of each row's cumulant times
     the skewness that the others give it (Opper, Paquet and Winther 2013), which is estimated from a sample of
-    rows. The system must still hold the sweep's factorisation.
+    rows.
     """
     latent, clusters, marginals = propagation.latent, propagation.clusters, sweep.marginals
-    system, own = latent.system, sweep.tilted.third_cumulant
+    own = sweep.tilted.third_cumulant
     cumulants = own / propagation.share
 
     def skewness(direction: Floats) -> float:
-        covariances = system.solve(direction)
+        covariances = sweep.precision.solve(direction)
         if not (variance := direction @ covariances) > 0:
             return 0.0
-        correlations = system.pattern.times(covariances) / marginals.sd / np.sqrt(variance)
+        correlations = latent.pattern.times(covariances) / marginals.sd / np.sqrt(variance)
         return float(cumulants @ (correlations * correlations * correlations))
 
     # If all that is known of a row's predictor came from rows like it, this would be its skewness.
@@ -113,7 +102,7 @@ def _departures(propagation: Propagation, sweep: Sweep) -> tuple[float, float]:
     of_rows = np.array([skewness(direction) for direction in latent.stacked_design[rows].toarray()])
     reported = latent.spec.predictors[0].linear.to_reported
     linear = np.zeros((len(reported), latent.size))
-    linear[:, system.pattern.dense] = reported
+    linear[:, latent.pattern.dense] = reported
     largest = np.abs([*of_rows, *map(skewness, linear)]).max()
 
     covered = own.copy()

@@ -7,13 +7,23 @@ import numpy as np
 
 from gcstan.arrays import Floats
 from gcstan.engines.laplace.coordinates import Coordinates
-from gcstan.engines.laplace.pool import Target, distinct
+from gcstan.engines.laplace.importance import Target, distinct
 
-# From the centre along the line, at which each prior is looked at.
+# From the centre on the free scale, at which each prior is looked at.
 STEPS = np.arange(-400, 401) / 40
+# With small counts, this α and a very low intercept can fit nearly as well as the mode.
 TINY_ALPHA = 0.05
-# In posterior standard deviations: how far away a likelihood may still have levelled off.
-FARTHEST = 20
+# In posterior standard deviations: the widest first design; how far that design sees; how far the other
+# hyperparameters follow one that moves; and how far away a likelihood may still have levelled off.
+WIDEST_DESIGN, SEEN, FOLLOWED, FARTHEST = 2.5, 3, 4, 20
+# On the free scale, places nearer than this would find the same mode.
+SAME_PLACE = 0.3
+# On the log scale: a peak this far below the best holds no mass, and a prior this much higher than at the
+# centre may outweigh a level likelihood.
+DEEPEST_PEAK, PRIOR_GAIN = 8, 2
+# A scale with at least this warped sd may be the prior's making. The data's own mode is then sought this far
+# above it on the log scale, unless the prior there lies this much below the best.
+LOOSE_SCALE, ABOVE, DEEPEST_TAIL = 0.2, 2.5, 7
 
 
 def quadratic_design(covariance: Floats) -> Floats:
@@ -21,21 +31,21 @@ def quadratic_design(covariance: Floats) -> Floats:
     size = len(covariance)
     sd = np.sqrt(covariance.diagonal())
     eigenvalues, vectors = np.linalg.eigh(covariance / np.outer(sd, sd))
-    axes = (vectors * np.sqrt(eigenvalues)) @ vectors.T * sd * min(np.sqrt(size + 2), 2.5)
+    axes = (vectors * np.sqrt(eigenvalues)) @ vectors.T * sd * min(np.sqrt(size + 2), WIDEST_DESIGN)
     ends = [sign * axis for axis in axes for sign in (1, -1)]
     between = [(-1) ** (j + k) * (axes[j] + axes[k]) / np.sqrt(2) for j, k in combinations(range(size), 2)]
     return np.array(ends + between)
 
 
-def scout_places(targets: Sequence[Target], coordinates: Coordinates, covariance: Floats) -> Floats:
-    """Places on the line, far from the centre, that may hold a second mode.
+def possible_modes(targets: Sequence[Target], coordinates: Coordinates, covariance: Floats) -> list[Floats]:
+    """Places on the free scale, far from the centre, that may hold a second mode.
 
     Each hyperparameter is moved alone, and the others follow part of the way by ``covariance`` (warped).
     """
     centre = coordinates.warp(coordinates.centre)
-    line = coordinates.centre + STEPS[:, None]
-    values, jacobians = coordinates.values(line), coordinates.log_jacobian(line)
-    shifts = coordinates.warp(line) - centre
+    free = coordinates.centre + STEPS[:, None]
+    values, jacobians = coordinates.values(free), coordinates.log_jacobian(free)
+    shifts = coordinates.warp(free) - centre
     places: list[Floats] = []
     for j, priors in enumerate(zip(*targets, strict=True)):
         sd = np.sqrt(covariance[j, j])
@@ -45,22 +55,21 @@ def scout_places(targets: Sequence[Target], coordinates: Coordinates, covariance
             log_prior = prior.logpdf(values[:, j]) + jacobians[:, j]
             found |= _suspects(log_prior, away, sd if coordinates.scales[j] else None)
         for step in sorted(found):
-            offset = covariance[j] / sd**2 * shifts[step, j] * min(1, 4 / away[step])
+            offset = covariance[j] / sd**2 * shifts[step, j] * min(1, FOLLOWED / away[step])
             offset[j] = shifts[step, j]
             place = coordinates.unwarp(centre + offset)
-            if all(np.abs(place - other).max() > 0.3 for other in places):
+            if all(np.abs(place - other).max() > SAME_PLACE for other in places):
                 places.append(place)
-    # With small counts, a tiny α and a very low intercept can fit nearly as well.
     gap = np.where(coordinates.alphas, coordinates.centre - np.log(TINY_ALPHA), 0)
     if np.any((gap > 1) & (gap < FARTHEST * np.sqrt(covariance.diagonal()))):
         places.append(coordinates.centre - gap)
-    return np.array(places).reshape(len(places), len(centre))
+    return places
 
 
 def _suspects(log_prior: Floats, away: Floats, scale_sd: float | None) -> set[int]:
     """The steps at which a prior may make a mode. ``away`` is each step's distance in posterior sds.
 
-    The likelihood is taken to fall much more slowly than a Gaussian's, so as to err towards looking.
+    The likelihood is taken to fall only linearly beyond 2 sds (Huber's loss), to err towards looking.
     """
     fall = np.where(away < 2, away**2 / 2, 2 * away - 2)
     if scale_sd is not None:
@@ -68,14 +77,13 @@ def _suspects(log_prior: Floats, away: Floats, scale_sd: float | None) -> set[in
         fall = np.minimum(fall, (np.expm1(2 * STEPS) / scale_sd) ** 2 / 8)
     score = log_prior - fall
     peaks = 1 + np.flatnonzero((score[1:-1] > score[:-2]) & (score[1:-1] >= score[2:]))
-    found = set(peaks[(score[peaks] > score.max() - 8) & (away[peaks] > 3)].tolist())
+    found = set(peaks[(score[peaks] > score.max() - DEEPEST_PEAK) & (away[peaks] > SEEN)].tolist())
     # The likelihood may level off altogether, as it does in α when each row has its own effect.
     favourite = int(np.argmax(log_prior))
-    if 3 < away[favourite] < FARTHEST and log_prior[favourite] > log_prior[len(STEPS) // 2] + 2:
+    if SEEN < away[favourite] < FARTHEST and log_prior[favourite] > log_prior[len(STEPS) // 2] + PRIOR_GAIN:
         found.add(favourite)
-    # A heavy tail above a mode of the prior's own making may hide the mode that the data would make.
-    above = int(np.searchsorted(STEPS, 2.5))
-    if scale_sd is not None and scale_sd > 0.2 and log_prior[above] > score.max() - 7:
+    above = int(np.searchsorted(STEPS, ABOVE))
+    if scale_sd is not None and scale_sd > LOOSE_SCALE and log_prior[above] > score.max() - DEEPEST_TAIL:
         found.add(above)
     return found
 

@@ -1,84 +1,115 @@
 """From a specification to draws, under its own priors or under many."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
+from gcstan.arrays import Floats
+from gcstan.engines.catalogue import LAPLACE
 from gcstan.engines.draws import Draws, Settings
-from gcstan.engines.laplace import checks
 from gcstan.engines.laplace.averages import Averages
-from gcstan.engines.laplace.pool import Target
-from gcstan.engines.laplace.sampling import joint_draws
-from gcstan.engines.laplace.survey import Survey
-from gcstan.errors import ModelError
+from gcstan.engines.laplace.checks import Checks, problems
+from gcstan.engines.laplace.exploration import explore
+from gcstan.engines.laplace.sampling import joint_draws, marginal_draws
+from gcstan.errors import FitError
 from gcstan.latent.model import LatentModel
 from gcstan.specification import Specification
 
-
-def sample(spec: Specification, settings: Settings) -> Draws:
-    return Posteriors(spec, [hyperpriors(spec)], settings).draws(0)
-
-
-def hyperpriors(spec: Specification) -> Target:
-    return tuple(hyperparameter.prior for hyperparameter in spec.hyperparameters)
+# Enough draws to hold the noise in every effect's sd to a few per cent at once; half as many for a model
+# larger than this; and no more values than fill 1.6 GB.
+DRAWS, LARGE_MODEL, MOST_VALUES = 4000, 1000, 2e8
+# With fewer linear coefficients, waking BLAS threads costs more than it saves.
+THREADED_COLUMNS = 200
 
 
-class Posteriors:
-    """One model's posterior under each of several choices of priors for its hyperparameters.
+@dataclass(frozen=True, eq=False)
+class Approximation:
+    """The posterior under one of the choices of priors that share an exploration."""
 
-    They share one set of evaluations of the marginal likelihood, so each costs little more than its draws.
-    """
+    spec: Specification
+    settings: Settings
+    averages: Averages
+    checks: Checks
+    target: int
 
-    def __init__(self, spec: Specification, targets: Sequence[Target], settings: Settings) -> None:
-        if (reason := checks.refusal(spec)) is not None:
-            raise ModelError(f'method="laplace" cannot fit a model with {reason}. {checks.REMEDY}')
-        self.spec, self.settings = spec, settings
-        bar = tqdm(desc="Integrating", unit=" points", delay=2, leave=False, disable=not settings.progress)
-        with self._threads(), bar:
-            survey = Survey(LatentModel(spec), targets, np.random.default_rng([settings.seed, 0]), bar.update)
-        self.averages = Averages(survey)
-        self.checks = checks.Checks(self.averages)
+    def draws(self, *, pit: bool = True) -> Draws:
+        size, chains = self.spec.size, self.settings.chains or 1
+        usual = (
+            DRAWS
+            if size <= LARGE_MODEL
+            else int(np.clip(MOST_VALUES / size, LAPLACE.fewest_draws, DRAWS / 2))
+        )
+        shape = chains, self.settings.draws or -(-usual // chains)
+        with _threads(self.spec, self.settings):
+            rng = np.random.default_rng([self.settings.seed, 1])
+            drawn = joint_draws(self.averages, self.target, shape[0] * shape[1], rng)
+            return self._record(*(values.reshape(*shape, -1) for values in drawn), pit=pit)
 
-    def draws(self, target: int, *, pit: bool = True) -> Draws:
-        """Under the priors at this position."""
-        averages, settings = self.averages, self.settings
-        chains = settings.chains or 1
-        length = settings.draws or -(-_default_draws(self.spec.size) // chains)
-        with self._threads():
-            rng = np.random.default_rng([settings.seed, 1])
-            coefficients, hyperparameters = joint_draws(averages, target, chains * length, rng)
-            measures = self.checks.measures(target)
-            pointwise = averages.pointwise(target, pit=pit)
+    def marginals(self, count: int) -> tuple[Draws, Floats]:
+        """Draws that end after the linear coefficients and are right one at a time; and all the means."""
+        drawn = marginal_draws(self.averages, self.target, count, np.random.default_rng(self.settings.seed))
+        means = self.averages.coefficient_means[self.target]
+        return self._record(*(values[None] for values in drawn), pit=False), means
+
+    def _record(self, coefficients: Floats, hyperparameters: Floats, *, pit: bool) -> Draws:
+        measures = self.checks.measures(self.target)
         return Draws(
-            method="laplace",
-            seed=settings.seed,
-            coefficients=coefficients.reshape(chains, length, self.spec.size),
-            hyperparameters=hyperparameters.reshape(chains, length, len(self.spec.hyperparameters)),
+            method=LAPLACE.name,
+            seed=self.settings.seed,
+            coefficients=coefficients,
+            hyperparameters=hyperparameters,
             markov=False,
             sample_stats={},
             extras={},
             facts={
-                "log_marginal_likelihood": float(averages.survey.pool.log_evidence[target]),
-                "points": len(averages.survey.points),
+                "log_marginal_likelihood": float(self.averages.sample.log_evidence[self.target]),
+                "points": len(self.averages.surrogate.points),
                 **measures,
             },
-            problems=checks.problems(measures),
-            pointwise=pointwise,
+            problems=problems(measures),
+            pointwise=self.averages.pointwise(self.target, pit=pit),
         )
 
-    def _threads(self) -> AbstractContextManager[object]:
-        """Waking BLAS threads costs more than it saves, unless there are many linear coefficients."""
-        limit = 1 if self.spec.predictors[0].linear.size < 200 else self.settings.cores
-        return nullcontext() if limit is None else _controller().limit(limits=limit, user_api="blas")
+
+def sample(spec: Specification, settings: Settings) -> Draws:
+    LAPLACE.require(spec)
+    return _explored([spec], settings)[0].draws()
 
 
-def _default_draws(size: int) -> int:
-    """Enough to hold the noise in every effect's sd to a few per cent at once, as far as 1.6 GB allows."""
-    return 4000 if size <= 1000 else int(np.clip(2e8 / size, 200, 2000))
+def approximations(specs: Sequence[Specification], settings: Settings) -> Iterator[tuple[int, Approximation]]:
+    """For one model under many priors, by position. Those that it refuses or fails on are left out.
+
+    All that agree in their coefficients' priors share one exploration, so each costs little but its draws.
+    """
+    groups: dict[str, list[int]] = {}
+    for position, spec in enumerate(specs):
+        if LAPLACE.refusal(spec) is None:
+            groups.setdefault(repr(spec.predictors[0].linear.priors), []).append(position)
+    for positions in groups.values():
+        with suppress(FitError):
+            yield from zip(positions, _explored([specs[i] for i in positions], settings), strict=True)
+
+
+def _explored(specs: Sequence[Specification], settings: Settings) -> list[Approximation]:
+    targets = [tuple(hyperparameter.prior for hyperparameter in spec.hyperparameters) for spec in specs]
+    bar = tqdm(desc="Integrating", unit=" points", delay=2, leave=False, disable=not settings.progress)
+    with _threads(specs[0], settings), bar:
+        averages = explore(
+            LatentModel(specs[0]), targets, np.random.default_rng([settings.seed, 0]), bar.update
+        )
+    checks = Checks(averages)
+    return [Approximation(spec, settings, averages, checks, target) for target, spec in enumerate(specs)]
+
+
+def _threads(spec: Specification, settings: Settings) -> AbstractContextManager[object]:
+    limit = 1 if spec.predictors[0].linear.size < THREADED_COLUMNS else settings.cores
+    limiter: AbstractContextManager[object] = _controller().limit(limits=limit, user_api="blas")
+    return limiter
 
 
 @cache

@@ -8,17 +8,17 @@ from gcstan.arrays import Floats, Ints
 class Interpolant:
     """Through ``heights`` at ``places``, with distances measured in units of the covariance ``metric``.
 
-    ``slack`` is each point's noise variance, in the kernel's units: a point with much of it is only advice.
+    ``nugget`` is each point's noise variance, in the kernel's units: a point with much of it is only advice.
     """
 
-    def __init__(self, places: Floats, heights: Floats, slack: Floats, metric: Floats) -> None:
+    def __init__(self, places: Floats, heights: Floats, nugget: Floats, metric: Floats) -> None:
         self._origin = places[0]
         self._whitener = np.linalg.inv(np.linalg.cholesky(metric)).T
         self._pairs = np.triu_indices(places.shape[1])
         self.knots = self.whiten(places)
         trend = self.trend(self.knots)
         count, terms = trend.shape
-        kernel = _kernel(_distances(self.knots, self.knots)) + np.diag(slack)
+        kernel = _kernel(_distances(self.knots, self.knots)) + np.diag(nugget)
         # The small corner keeps the system solvable when the points do not yet fix the whole trend.
         matrix = np.block([[kernel, trend], [trend.T, -1e-9 * np.eye(terms)]])
         self._inverse = np.linalg.inv(matrix)
@@ -41,8 +41,8 @@ class Interpolant:
         """The spline at each place, and how far that place is from the nearest point."""
         whitened = self.whiten(places)
         distances = _distances(whitened, self.knots)
-        bends, trend = np.split(self._coefficients, [len(self.knots)])
-        heights = _kernel(distances) @ bends + self.trend(whitened) @ trend
+        kernel_weights, trend = np.split(self._coefficients, [len(self.knots)])
+        heights = _kernel(distances) @ kernel_weights + self.trend(whitened) @ trend
         return self._level + heights, distances.min(axis=1)
 
     def weights(self, places: Floats) -> Floats:
@@ -55,8 +55,8 @@ class Interpolant:
         It is the squared error of predicting that point from the others, over its variance in those units.
         """
         inverse = self._inverse[: len(self.knots), : len(self.knots)]
-        bends = inverse @ (known - known[0])
-        return np.asarray((bends**2).max(axis=1) / (np.abs(inverse.diagonal()) + 1e-12))
+        kernel_weights = inverse @ (known - known[0])
+        return np.asarray((kernel_weights**2).max(axis=1) / (np.abs(inverse.diagonal()) + 1e-12))
 
     def variances(self, places: Floats) -> Floats:
         """Of the error at each place, in the kernel's units."""

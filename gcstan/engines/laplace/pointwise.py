@@ -5,9 +5,9 @@ from scipy.special import ndtr
 
 from gcstan.arrays import Floats, Ints
 from gcstan.engines.draws import Pointwise
-from gcstan.engines.laplace.propagation import Rows
+from gcstan.engines.laplace.propagation import RowSummaries
 from gcstan.engines.laplace.quadrature import gauss_rule
-from gcstan.engines.laplace.survey import Survey
+from gcstan.engines.laplace.surrogate import Surrogate
 from gcstan.families.base import Parameters
 
 # A row's leave-one-out figures are marked unreliable if leaving it out moves its predictor by this many
@@ -17,27 +17,33 @@ LARGEST_SHIFT = 0.6
 # Nodes × rows that are worked on at once.
 BLOCK = 200_000
 # The PIT takes the dispersion as fixed within slices of its posterior, of about this sd on the log scale.
-SLICE = 0.15
+SLICE, MOST_SLICES = 0.15, 4
+# By the larger of a cavity's variance and its site's curvature, the cdf is nearly straight, curved or a step.
+STRAIGHT, CURVED = 0.03, 1.0
+# Nodes across a step, from so many of its widths below it to so many above, and within so many sds.
+STEP_NODES, BELOW, ABOVE, REACH = 12, 6, 5, 4.5
 
 
-def integrate_rows(survey: Survey, line: Floats, weights: Floats, *, pit: bool) -> Pointwise:
+def integrate_rows(surrogate: Surrogate, free: Floats, weights: Floats, *, pit: bool) -> Pointwise:
     """By a rule with these nodes and weights, for every row of the specification."""
-    latent = survey.latent
+    latent = surrogate.latent
     count = len(latent.likelihood.counts)
-    mixes = survey.row_interpolant.weights(survey.coordinates.warp(line))
+    mixes = surrogate.row_interpolant.weights(surrogate.coordinates.warp(free))
     step = max(1, BLOCK // max(mixes.shape))
     parts = []
     for start in range(0, count, step):
         where = slice(start, start + step)
-        known = np.array([[field[where] for field in kept] for kept in survey.rows], dtype=float)
-        rows = Rows(*(mixes @ known.swapaxes(0, 1)))
-        parts.append(_mix(survey, np.arange(start, min(start + step, count)), rows, line, weights, pit))
+        known = np.array([[field[where] for field in kept] for kept in surrogate.rows], dtype=float)
+        rows = RowSummaries(*(mixes @ known.swapaxes(0, 1)))
+        parts.append(_mix(surrogate, np.arange(start, min(start + step, count)), rows, free, weights, pit))
     whole = np.full((len(parts[0]), len(latent.spec.data)), np.nan)
     whole[:, latent.spec.likelihood.observed] = np.hstack(parts)[:, latent.merged_into]
     return Pointwise(*whole)
 
 
-def _mix(survey: Survey, positions: Ints, rows: Rows, line: Floats, weights: Floats, pit: bool) -> Floats:
+def _mix(
+    surrogate: Surrogate, positions: Ints, rows: RowSummaries, free: Floats, weights: Floats, pit: bool
+) -> Floats:
     """``rows`` holds nodes × rows."""
     mean = weights @ rows.mean_log_likelihood
     variance = weights @ (
@@ -51,11 +57,11 @@ def _mix(survey: Survey, positions: Ints, rows: Rows, line: Floats, weights: Flo
     without /= total
     log_cpo = np.minimum(worst - np.log(total), 0)
 
-    share = survey.propagation.share[positions]
+    share = surrogate.propagation.share[positions]
     slope, curvature = share * (weights @ rows.slope), share * np.exp(weights @ rows.log_weight)
 
     def cavity(nodes: Ints | slice) -> tuple[Floats, Floats, Floats, Floats]:
-        """Its mean and sd over these nodes, and the site in its z, which is pull·z − stiffness·z²/2."""
+        """Its mean and sd over these nodes, and the site in its z, which is slope·z − curvature·z²/2."""
         own = without[nodes] + 1e-300
         own /= own.sum(axis=0)
         centre = (own * rows.cavity_mean[nodes]).sum(axis=0)
@@ -67,55 +73,55 @@ def _mix(survey: Survey, positions: Ints, rows: Rows, line: Floats, weights: Flo
     unreliable = ~(np.abs(whole[2]) / (1 + whole[3]) < FARTHEST_CAVITY)
     unreliable |= np.abs(without - weights[:, None]).sum(axis=0) / 2 > LARGEST_SHIFT
     below = np.full(len(positions), 0.0 if pit else np.nan)
-    slices = _slices(survey, line, weights) if pit else []
+    slices = _slices(surrogate, free, weights) if pit else []
     for nodes, dispersion in slices:
         own = whole if len(slices) == 1 else cavity(nodes)
-        below += without[nodes].sum(axis=0) * _below(survey, positions, dispersion, *own)
+        below += without[nodes].sum(axis=0) * _below(surrogate, positions, dispersion, *own)
     below = np.minimum(below, -np.expm1(log_cpo))
     return np.array(
         [mean, variance, log_mean, log_cpo, below, np.minimum(below + np.exp(log_cpo), 1), unreliable]
     )
 
 
-def _slices(survey: Survey, line: Floats, weights: Floats) -> list[tuple[Ints, Floats | None]]:
+def _slices(surrogate: Surrogate, free: Floats, weights: Floats) -> list[tuple[Ints, Floats | None]]:
     """Sets of nodes with a like dispersion, each with its geometric mean."""
-    if survey.latent.spec.dispersion is None:
-        return [(np.arange(len(line)), None)]
-    along = line[:, 0]
+    if surrogate.latent.spec.dispersion is None:
+        return [(np.arange(len(free)), None)]
+    along = np.log(surrogate.latent.spec.dispersion_in(surrogate.coordinates.values(free))[:, 0])
     sd = np.sqrt(weights @ (along - weights @ along) ** 2)
-    sets = np.array_split(np.argsort(along), min(int(sd / SLICE) + 1, 4, len(line)))
+    sets = np.array_split(np.argsort(along), min(int(sd / SLICE) + 1, MOST_SLICES, len(free)))
     return [(nodes, np.exp([np.average(along[nodes], weights=weights[nodes] + 1e-300)])) for nodes in sets]
 
 
 def _below(
-    survey: Survey,
+    surrogate: Surrogate,
     positions: Ints,
     dispersion: Floats | None,
     centre: Floats,
     sd: Floats,
-    pull: Floats,
-    stiffness: Floats,
+    slope: Floats,
+    curvature: Floats,
 ) -> Floats:
     """P(Y < y), with the predictor drawn from its cavity."""
     below = np.empty(len(positions))
-    tiers = np.digitize(np.maximum(stiffness, sd**2), [0.03, 1.0])
+    tiers = np.digitize(np.maximum(curvature, sd**2), [STRAIGHT, CURVED])
     for tier in np.unique(tiers):
         own = np.flatnonzero(tiers == tier)
         if tier < 2:
             rule = gauss_rule((2, 5)[tier])
             z, weights = rule.nodes[:, None], rule.weights[:, None]
         else:
-            z, weights = _across_step(pull[own] / stiffness[own], stiffness[own] ** -0.5)
-        eta = survey.propagation.eta[positions[own]] + centre[own] + sd[own] * z
-        bounds = survey.latent.likelihood.take(positions[own]).cdf_bounds(Parameters(eta, dispersion))
+            z, weights = _across_step(slope[own] / curvature[own], curvature[own] ** -0.5)
+        eta = surrogate.propagation.eta[positions[own]] + centre[own] + sd[own] * z
+        bounds = surrogate.latent.likelihood.take(positions[own]).cdf_bounds(Parameters(eta, dispersion))
         below[own] = (weights * bounds[0]).sum(axis=0)
     return below
 
 
 def _across_step(middle: Floats, width: Floats) -> tuple[Floats, Floats]:
     """Nodes and weights for a standard normal, for an integrand that changes only near ``middle``."""
-    low, high = np.clip([middle - 6 * width, middle + 5 * width], -4.5, 4.5)
-    z = np.linspace(low, high, 12)
+    low, high = np.clip([middle - BELOW * width, middle + ABOVE * width], -REACH, REACH)
+    z = np.linspace(low, high, STEP_NODES)
     weights = np.exp(-(z**2) / 2) * (z[1] - z[0]) / np.sqrt(2 * np.pi)
     # The ends take the tails, and the inner nodes keep the trapezoid rule's accuracy.
     weights[0] = ndtr((z[0] + z[1]) / 2)

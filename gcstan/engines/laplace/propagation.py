@@ -12,20 +12,29 @@ from typing import NamedTuple
 import numpy as np
 
 from gcstan.arrays import Floats
+from gcstan.engines.catalogue import LAPLACE
 from gcstan.engines.laplace.clusters import Clusters
 from gcstan.engines.laplace.quadrature import Marginals, Tilted, tilt
 from gcstan.errors import FitError
 from gcstan.latent.model import Conditional, LatentModel
 from gcstan.latent.pattern import Symmetric
+from gcstan.latent.system import Factorisation
 
+# From sites that were guessed, and from Laplace's.
 QUICK_SWEEPS, MAX_SWEEPS = 6, 30
 # Sweeps end when those that remain could move the log marginal likelihood by about this much.
 TOLERANCE = 0.04
-# A point that stays further off than this is not used.
-USELESS = 2.0
-# Quadrature says nothing of a tilted distribution that lies this many standard deviations away.
-FARTHEST_TILT = 4.0
-UNINTEGRABLE = 'The Laplace approximation cannot integrate this likelihood. Use method="nuts".'
+# A point that stays further off than the first is reported, and than the second is not used.
+UNSETTLED, USELESS = 0.2, 2.0
+# A sweep that makes matters worse halves the damping, down to this, and is undone if worse by this factor.
+LEAST_DAMPING, WORST_SETBACK = 0.05, 10
+# In sds: the nodes resolve a tilted distribution this far away, and say nothing of one so far.
+RESOLVED_TILT, FARTHEST_TILT = 0.5, 4.0
+# A narrower tilted distribution has fallen between the nodes, and would make its site far too sharp.
+LEAST_TILTED_VARIANCE = 0.01
+# The share of the means' second-order term that is taken to be left once it has been corrected for.
+REMAINDER = 0.1
+UNINTEGRABLE = f"The Laplace approximation cannot integrate this likelihood. {LAPLACE.remedy}"
 
 
 class Sites(NamedTuple):
@@ -35,7 +44,7 @@ class Sites(NamedTuple):
     weights: Floats
 
 
-class Rows(NamedTuple):
+class RowSummaries(NamedTuple):
     """What is kept of each row at a point, in single precision since there may be millions."""
 
     slope: Floats
@@ -70,6 +79,7 @@ class Sweep:
     """The Gaussian that some sites give, each row's tilted distribution, and the change that they ask for."""
 
     sites: Sites
+    precision: Factorisation
     mean: Floats
     covariance: Symmetric
     # Of each row's predictor, from the reference.
@@ -80,6 +90,7 @@ class Sweep:
     # The coefficients' move, to first order, if the proposal is taken.
     step: Floats
     log_marginal: float
+    # About how far further sweeps could move that.
     distance: float
 
 
@@ -89,18 +100,18 @@ class Propagation:
     def __init__(self, reference: Conditional) -> None:
         self.latent: LatentModel = reference.latent
         self.reference = reference.mode
-        self.eta = self.latent.system.pattern.times(reference.mode) + self.latent.offsets["mean"]
+        self.eta = self.latent.pattern.times(reference.mode) + self.latent.offsets["mean"]
         # A merged row has one site for each replicate, and a cavity leaves out only one of them.
         self.share = 1 / np.maximum(self.latent.likelihood.weights, 1)
         # Chosen at the first point.
         self.clusters: Clusters | None = None
 
     def laplace_sites(self, conditional: Conditional) -> Sites:
-        shift = self.latent.system.pattern.times(conditional.mode - self.reference)
+        shift = self.latent.pattern.times(conditional.mode - self.reference)
         return Sites(conditional.slopes + conditional.weights * shift, conditional.weights)
 
     @np.errstate(all="ignore")
-    def point(self, values: Floats, guess: Sites) -> tuple[Point, Rows]:
+    def point(self, values: Floats, guess: Sites) -> tuple[Point, RowSummaries]:
         """Start from the guess, or from Laplace's sites if that does not soon settle."""
         sweep = self._settle(values, guess, QUICK_SWEEPS)
         if sweep is None or sweep.distance > TOLERANCE:
@@ -114,32 +125,29 @@ class Propagation:
         return point, rows
 
     def _settle(self, values: Floats, sites: Sites, sweeps: int) -> Sweep | None:
-        """Damped wherever a sweep makes matters worse. It leaves the system factorised for its result."""
+        """Damped wherever a sweep makes matters worse."""
         sweep = self._attempt(values, sites)
         if sweep is None:
             return None
-        damping, latest = 1.0, True
+        damping = 1.0
         for _ in range(sweeps):
             if sweep.distance < TOLERANCE:
                 break
             pairs = zip(sweep.sites, sweep.proposal, strict=True)
             trial = self._attempt(values, Sites(*(old + damping * (new - old) for old, new in pairs)))
             if trial is None or trial.distance > sweep.distance:
-                damping = max(damping / 2, 0.05)
-            latest = trial is not None and trial.distance < 10 * sweep.distance
-            if trial is not None and latest:
+                damping = max(damping / 2, LEAST_DAMPING)
+            if trial is not None and trial.distance < WORST_SETBACK * sweep.distance:
                 sweep = trial
-        if not latest:
-            self.latent.system.factorise(self.latent.prior.weights(values), sweep.sites.weights)
         return sweep
 
     def _finish(self, values: Floats, sweep: Sweep) -> Point:
-        latent, dense = self.latent, self.latent.system.pattern.dense
+        latent, dense = self.latent, self.latent.pattern.dense
         if self.clusters is None:
             self.clusters = Clusters(
                 latent, sweep.covariance, sweep.marginals.sd, sweep.tilted.third_cumulant
             )
-        correction = self.clusters.correction(sweep.covariance, sweep.marginals)
+        correction = self.clusters.correction(sweep.precision, sweep.covariance, sweep.marginals)
         mean = sweep.mean + sweep.step + correction.step
         reported = latent.spec.predictors[0].linear.to_reported
         return Point(
@@ -149,7 +157,7 @@ class Propagation:
             np.broadcast_to(correction.step, mean.shape),
             reported @ mean[dense],
             np.vecdot(reported @ sweep.covariance.columns[dense], reported),
-            bool(sweep.distance < 5 * TOLERANCE and sweep.tilted.roughness.max() <= 1),
+            bool(sweep.distance < UNSETTLED and sweep.tilted.roughness.max() <= 1),
         )
 
     def _attempt(self, values: Floats, sites: Sites) -> Sweep | None:
@@ -160,66 +168,74 @@ class Propagation:
         within = np.abs(sweep.tilted.mean).max() < FARTHEST_TILT and sweep.tilted.variance.min() > 0
         return sweep if within and np.isfinite(sweep.distance + sweep.log_marginal) else None
 
-    def move(self, penalty: Floats, sites: Sites) -> Floats:
-        """From the reference to the mean that these sites give. It leaves the system factorised for them."""
-        system = self.latent.system
-        system.factorise(penalty, sites.weights)
-        pull = self.latent.prior.kernel(penalty, self.reference)[1]
-        return system.solve(system.pattern.transposed_times(sites.slopes) + pull)
+    def gaussian(self, penalty: Floats, sites: Sites) -> tuple[Factorisation, Floats]:
+        """The precision that these sites give, and the move from the reference to their mean."""
+        precision = self.latent.system.factorise(penalty, sites.weights)
+        prior_gradient = self.latent.prior.kernel(penalty, self.reference)[1]
+        return precision, precision.solve(self.latent.pattern.transposed_times(sites.slopes) + prior_gradient)
 
     @np.errstate(all="ignore")
     def sweep(self, values: Floats, sites: Sites) -> Sweep:
-        latent, share = self.latent, self.share
-        system, prior, pattern = latent.system, latent.prior, latent.system.pattern
+        latent, share, prior, pattern = self.latent, self.share, self.latent.prior, self.latent.pattern
         penalty = prior.weights(values)
-        move = self.move(penalty, sites)
-        mean, shift = self.reference + move, pattern.times(move)
-        covariance = system.covariance()
-        # The floor is for a row whose predictor is fixed.
+        precision, move = self.gaussian(penalty, sites)
+        mean, shift, covariance = self.reference + move, pattern.times(move), precision.covariance()
+
+        # Each row's marginal and tilted distributions. The floor is for a row whose predictor is fixed.
         variance = np.maximum(pattern.row_variances(covariance), 1e-20)
-        sd = np.sqrt(variance)
+        sd, leverage = np.sqrt(variance), share * sites.weights * variance
         slopes = sites.slopes - sites.weights * shift
-        pull, leverage = share * slopes * sd, share * sites.weights * variance
         dispersion = latent.spec.parameters({"mean": shift}, values).dispersion
-        marginals = Marginals(self.eta + shift, sd, pull, leverage, dispersion)
+        marginals = Marginals(self.eta + shift, sd, share * slopes * sd, leverage, dispersion)
         tilted = tilt(latent.likelihood, marginals)
 
-        gain = (1 / np.maximum(tilted.variance, 0.01) - 1) / (share * variance)
-        weights = np.maximum(sites.weights + gain, 1e-12 / (1 + variance))
-        gain = weights - sites.weights
-        nudge = tilted.mean / (share * sd)
-        proposal = Sites(slopes + nudge + gain * tilted.mean * sd + weights * shift, weights)
+        # The sites that would match the tilted moments, with their curvature kept positive.
+        weight_change = (1 / np.maximum(tilted.variance, LEAST_TILTED_VARIANCE) - 1) / (share * variance)
+        weights = np.maximum(sites.weights + weight_change, 1e-12 / (1 + variance))
+        weight_change, slope_change = weights - sites.weights, tilted.mean / (share * sd)
+        proposal = Sites(slopes + slope_change + weight_change * tilted.mean * sd + weights * shift, weights)
 
         # Each tilted mass allows for its own row's error. Pairs of rows add this, to second order.
-        gradient = pattern.transposed_times(nudge)
-        step = system.solve(gradient)
+        gradient = pattern.transposed_times(slope_change)
+        step = precision.solve(gradient)
         pairs = float(gradient @ step - tilted.mean**2 @ (1 / share)) / 2
-        # The like term for the variances cannot be had cheaply, but this bounds it.
-        unsettled = float((gain**2 / (weights + sites.weights)) @ (variance * (1 - leverage))) / 2
-        log_ratio = prior.log_determinant(values) - system.log_determinant
+        log_ratio = prior.log_determinant(values) - precision.log_determinant
         log_marginal = tilted.log_mass @ (1 / share) + prior.kernel(penalty, mean)[0] + log_ratio / 2 + pairs
-        # What is left of the means' term, once corrected, is a small part of its size.
-        distance = abs(unsettled) + 0.1 * (abs(pairs) + float(gradient @ step))
-        # A row on its own is corrected exactly, but only as far as its nodes reach.
-        distance += float((np.maximum(np.abs(tilted.mean) - 0.5, 0) ** 2).sum())
+
+        # The like term for the variances cannot be had cheaply, but this bounds it.
+        distance = (
+            abs(float((weight_change**2 / (weights + sites.weights)) @ (variance * (1 - leverage)))) / 2
+        )
+        distance += REMAINDER * (abs(pairs) + float(gradient @ step))
+        distance += float((np.maximum(np.abs(tilted.mean) - RESOLVED_TILT, 0) ** 2).sum())
         return Sweep(
-            sites, mean, covariance, shift, marginals, tilted, proposal, step, float(log_marginal), distance
+            sites,
+            precision,
+            mean,
+            covariance,
+            shift,
+            marginals,
+            tilted,
+            proposal,
+            step,
+            log_marginal,
+            distance,
         )
 
-    def _rows(self, sweep: Sweep) -> Rows:
-        tilted, (_, sd, pull, leverage, _) = sweep.tilted, sweep.marginals
+    def _rows(self, sweep: Sweep) -> RowSummaries:
+        tilted, (_, sd, slope, leverage, _) = sweep.tilted, sweep.marginals
         rest = np.maximum(1 - leverage, 1e-12)
         # The last step moves each row through the other rows, which its tilted distribution has not seen.
-        unseen = self.latent.system.pattern.times(sweep.step) / sd - tilted.mean
-        gain = pull * unseen
+        unseen = self.latent.pattern.times(sweep.step) / sd - tilted.mean
+        gain = slope * unseen
         rows = (
             sweep.proposal.slopes,
             np.log(sweep.proposal.weights),
-            sweep.shift + sd * (unseen - pull) / rest,
+            sweep.shift + sd * (unseen - slope) / rest,
             np.log(sd**2 / rest),
             tilted.mean_log_likelihood + gain,
             np.maximum(tilted.variance_log_likelihood - 2 * leverage * gain, 0),
             tilted.log_mean_likelihood + gain / (1 + leverage),
-            tilted.log_replicate_mass + (np.log(rest) + (2 * gain - pull**2) / rest) / 2,
+            tilted.log_replicate_mass + (np.log(rest) + (2 * gain - slope**2) / rest) / 2,
         )
-        return Rows(*np.array(rows, dtype=np.float32))
+        return RowSummaries(*np.array(rows, dtype=np.float32))

@@ -13,14 +13,20 @@ from gcstan.families.likelihood import Likelihood
 
 # Evaluations of the likelihood in one call, which bounds the scratch memory.
 CHUNK = 200_000
+# A row starts with 3 nodes, with 5 if its sd or its leverage is above these, and with 9 above this sd.
+NARROW_SD, SLIGHT_LEVERAGE, WIDE_SD = 0.06, 0.02, 0.25
+# With fewer rows, calls cost more than nodes do, so all start with 9.
+FEW_ROWS = 200
+# The trapezoid rule's range in sds, beyond which a normal has no mass to 11 digits.
+REACH = 7
 
 
 class Marginals(NamedTuple):
-    """Each row's Gaussian predictor. In z = (η − mean)/sd, one replicate's site is pull·z − leverage·z²/2."""
+    """Each row's Gaussian η. In z = (η − mean)/sd, one replicate's site is slope·z − leverage·z²/2."""
 
     mean: Floats
     sd: Floats
-    pull: Floats
+    slope: Floats
     leverage: Floats
     dispersion: Floats | None
 
@@ -58,14 +64,17 @@ def gauss_rule(count: int, tolerance: float = np.inf) -> Rule:
     return Rule(nodes, weights, hermite_e.hermevander(nodes, count - 1).T[-2:] * weights / norms / tolerance)
 
 
-@cache
 def _even_rule(count: int, tolerance: float) -> Rule:
     """The trapezoid rule, which copes better with an edge. Checked against every second node."""
-    nodes = np.linspace(-7, 7, count)
+    nodes = np.linspace(-REACH, REACH, count)
     weights = np.exp(-(nodes**2) / 2)
     weights /= weights.sum()
     alternating = weights * (-1.0) ** np.arange(count) / tolerance
     return Rule(nodes, weights, np.array([alternating, alternating * nodes]))
+
+
+# From coarse to fine, each with the size of check above which a row goes on to the next.
+RULES = gauss_rule(3), gauss_rule(5, 0.05), gauss_rule(9, 0.02), _even_rule(29, 0.02), _even_rule(113, 0.1)
 
 
 def log_ratios(
@@ -75,24 +84,18 @@ def log_ratios(
     part = likelihood.take(rows)
     parameters = Parameters(marginals.mean[rows] + marginals.sd[rows] * z, marginals.dispersion)
     values, power = np.maximum(part.log_likelihood_many(parameters), -1e100), np.minimum(part.weights, 1)
-    return power * values - z * (marginals.pull[rows] - marginals.leverage[rows] * z / 2), values, power
+    return power * values - z * (marginals.slope[rows] - marginals.leverage[rows] * z / 2), values, power
 
 
 def tilt(likelihood: Likelihood, marginals: Marginals) -> Tilted:
     """Integrate each row by the coarsest rule that resolves it."""
-    rules = (
-        gauss_rule(3),
-        gauss_rule(5, 0.05),
-        gauss_rule(9, 0.02),
-        _even_rule(29, 0.02),
-        _even_rule(113, 0.1),
+    tiers = np.where(
+        marginals.sd > WIDE_SD, 2, (marginals.sd > NARROW_SD) | (marginals.leverage > SLIGHT_LEVERAGE)
     )
-    tiers = np.where(marginals.sd > 0.25, 2, (marginals.sd > 0.06) | (marginals.leverage > 0.02))
-    if len(tiers) < 200:
-        # Calls cost more than nodes do.
+    if len(tiers) < FEW_ROWS:
         tiers[:] = 2
     result = np.empty((len(Tilted._fields), len(tiers)))
-    for tier, rule in enumerate(rules):
+    for tier, rule in enumerate(RULES):
         chosen = np.flatnonzero(tiers == tier)
         step = CHUNK // len(rule.nodes)
         for start in range(0, len(chosen), step):

@@ -8,14 +8,15 @@ import numpy as np
 from scipy import linalg, sparse
 
 from gcstan.arrays import Floats, Ints, Sparse
-from gcstan.engines.nuts.groups import SMALL, Group, free_space, regular, run_blocks, within_runs
+from gcstan.engines.nuts.groups import SMALL, WhitenedGroup, run_blocks, within_runs
 from gcstan.linalg import Cholesky
 
 # An exact eigenbasis triples the scales' effective draws, which up to this size pays for a dense product.
 _ALWAYS_DENSE = 600
-_LARGEST_DENSE = 1500
-# Above this uncertainty in a log weight, a sparse factor made at the mode fits too poorly in the tails.
-_WIDEST_SPARSE = 0.6
+# Up to this size it still does if the precision is fuller than this, or if a log weight is so uncertain
+# that a sparse factor made at the mode fits too poorly in the tails.
+_LARGEST_DENSE, _FULLEST_SPARSE, _WIDEST_SPARSE = 1500, 0.1, 0.6
+# Random vectors that estimate a diagonal, to an eighth of the size of what lies off it.
 _PROBES = 64
 # What one more stage of a triangular solve costs in Stan, counted in stored entries.
 _STAGE_COST = 600
@@ -71,7 +72,7 @@ class Basis:
         return probes, self.times(probes)
 
 
-def make_basis(group: Group, curvature: Sparse, weights: Floats, uncertainty: float) -> Basis:
+def make_basis(group: WhitenedGroup, curvature: Sparse, weights: Floats, uncertainty: float) -> Basis:
     """``uncertainty`` is the posterior standard deviation of the log of the group's weight."""
     size, constrained = group.size, group.constraints.shape[0] > 0
     prior = group.prior(weights)
@@ -80,20 +81,28 @@ def make_basis(group: Group, curvature: Sparse, weights: Floats, uncertainty: fl
     if not constrained and (group.joint or within_runs(precision, 1)):
         return Basis(size, (), natural, identity, group.joint or 1)
     if group.joint:
-        return Basis(group.joint, (_padded(free_space(group)),), natural, identity, group.joint)
-    sparse_is_poor = precision.nnz > size**2 / 10 or uncertainty > _WIDEST_SPARSE
+        return Basis(group.joint, (_padded(_free_space(group)),), natural, identity, group.joint)
+    sparse_is_poor = precision.nnz > _FULLEST_SPARSE * size**2 or uncertainty > _WIDEST_SPARSE
     if size <= _ALWAYS_DENSE or (size <= _LARGEST_DENSE and sparse_is_poor):
-        space = free_space(group)
+        space = _free_space(group)
         vectors = linalg.eigh(space.T @ (prior @ space), space.T @ (precision @ space))[1]
         return Basis(space.shape[1], (_padded(space @ vectors),), natural, precision)
-    return _sparse_basis(group, regular(precision))
+    # The null directions that constraints remove are lifted, so that a factorisation exists.
+    return _sparse_basis(
+        group, sparse.csr_array(precision + sparse.diags_array(1e-13 * precision.diagonal()))
+    )
+
+
+def _free_space(group: WhitenedGroup) -> Floats:
+    """An orthonormal basis of what the constraints allow."""
+    return np.asarray(linalg.qr(group.constraints.T.toarray())[0][:, group.constraints.shape[0] :])
 
 
 def _padded(columns: Floats) -> Floats:
     return np.pad(columns, ((0, 0), (len(columns) - columns.shape[1], 0)))
 
 
-def _sparse_basis(group: Group, precision: Sparse) -> Basis:
+def _sparse_basis(group: WhitenedGroup, precision: Sparse) -> Basis:
     """The inverse of the sparse Cholesky factor, in stages, after a rotation away from the constraints."""
     root, order, heights = Cholesky(precision).root()
     # Ancestors in the elimination tree come first, so that the root is lower triangular.

@@ -3,24 +3,27 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from gcstan.arrays import Floats, Ints, Sparse
-from gcstan.linalg import Cholesky
+from gcstan.linalg import constrained_solve, widen
 from gcstan.specification import Specification
 
 # Up to this size, dense algebra costs less than the likelihood does.
 SMALL = 150
+# The program factorises a joint precision at every step, at a cost that grows as the cube of its size. So
+# these are the largest run; the most shrunk coefficients, in runs of this size; and the fewest runs.
 _LARGEST_JOINT = 100
-_LARGEST_SHRUNK_JOINTLY = 400
-_SHRUNK_CHUNK = 32
-# The most columns over which integrating a group out may fill the curvature.
-_WIDEST_FILL = 1500
+_LARGEST_SHRUNK_JOINTLY, _SHRUNK_CHUNK = 400, 32
+_FEWEST_RUNS = 11
+# The most columns over which integrating a group out may fill the curvature, unless the fill is no more
+# than this multiple of the coupling.
+_WIDEST_FILL, _FILL_RATIO = 1500, 100
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class WhitenedGroup:
     """Coefficients that are drawn together, given those of the groups before them.
 
     ``penalties`` pairs a position among the program's weights with that penalty's matrix.
@@ -55,7 +58,7 @@ def shrunk_positions(spec: Specification) -> Ints:
     return spec.predictors[0].linear.shrunk
 
 
-def make_groups(spec: Specification) -> list[Group]:
+def make_groups(spec: Specification) -> list[WhitenedGroup]:
     """Small groups, the unpenalised coefficients, then large groups with the most local last.
 
     A group follows those before it exactly, but sees those after it only through an approximation. So the
@@ -68,14 +71,16 @@ def make_groups(spec: Specification) -> list[Group]:
         positions = np.arange(where.start, where.stop)
         if own:
             penalties = tuple((weight + j, sparse.csr_array(r.T @ r)) for j, r in enumerate(block.roots))
-            groups.append(_in_runs(Group(positions, sparse.csr_array(block.constraints), penalties)))
+            groups.append(_in_runs(WhitenedGroup(positions, sparse.csr_array(block.constraints), penalties)))
             fixed[positions] = False
         else:
-            fixed_constraints.append(block.constraints @ sparse.eye_array(spec.size, format="csr")[positions])
+            fixed_constraints.append(widen(block.constraints, where, spec.size))
         weight += len(block.roots)
     shrunk = shrunk_positions(spec)
     fixed[shrunk] = False
-    unpenalised = Group(np.flatnonzero(fixed), sparse.vstack(fixed_constraints, format="csr")[:, fixed], ())
+    unpenalised = WhitenedGroup(
+        np.flatnonzero(fixed), sparse.vstack(fixed_constraints, format="csr")[:, fixed], ()
+    )
 
     groups.sort(key=lambda group: (_is_local(group), group.size))
     early = [g for g in groups if g.size <= SMALL and g.joint in (0, g.size - g.constraints.shape[0])]
@@ -83,27 +88,34 @@ def make_groups(spec: Specification) -> list[Group]:
     return [g for g in (*early, *_shrunk_groups(shrunk, weight), unpenalised, *late) if g.size]
 
 
-def _in_runs(group: Group) -> Group:
+def _in_runs(group: WhitenedGroup) -> WhitenedGroup:
     if len(group.penalties) == 1:
         return group
     count, labels = connected_components(sum(abs(penalty) for _, penalty in group.penalties))
     width = group.size // count
     free = group.size - group.constraints.shape[0]
-    if count > 10 and width <= _LARGEST_JOINT and free == group.size and np.all(np.bincount(labels) == width):
+    if (
+        count >= _FEWEST_RUNS
+        and width <= _LARGEST_JOINT
+        and free == group.size
+        and np.all(np.bincount(labels) == width)
+    ):
         order = np.argsort(labels, kind="stable")
         penalties = tuple((j, penalty[order][:, order]) for j, penalty in group.penalties)
-        return Group(group.positions[order], group.constraints, penalties, width)
-    return Group(group.positions, group.constraints, group.penalties, free if free <= _LARGEST_JOINT else 0)
+        return WhitenedGroup(group.positions[order], group.constraints, penalties, width)
+    return WhitenedGroup(
+        group.positions, group.constraints, group.penalties, free if free <= _LARGEST_JOINT else 0
+    )
 
 
-def _is_local(group: Group) -> bool:
+def _is_local(group: WhitenedGroup) -> bool:
     """Whether the prior leaves single coefficients, or short runs of them, independent."""
     return not group.constraints.shape[0] and all(
         within_runs(penalty, group.joint or 1) for _, penalty in group.penalties
     )
 
 
-def _shrunk_groups(positions: Ints, first_weight: int) -> list[Group]:
+def _shrunk_groups(positions: Ints, first_weight: int) -> list[WhitenedGroup]:
     """Each shrunk coefficient has a weight of its own, after the blocks'."""
     jointly = len(positions) <= _LARGEST_SHRUNK_JOINTLY
     groups = []
@@ -114,7 +126,7 @@ def _shrunk_groups(positions: Ints, first_weight: int) -> list[Group]:
             (first_weight + start + i, sparse.csr_array(([1.0], ([i], [i])), (size, size)))
             for i in range(size)
         )
-        groups.append(Group(chunk, sparse.csr_array((0, size)), penalties, size if jointly else 1))
+        groups.append(WhitenedGroup(chunk, sparse.csr_array((0, size)), penalties, size if jointly else 1))
     return groups
 
 
@@ -133,17 +145,7 @@ def run_blocks(matrix: Sparse, width: int) -> Floats:
     return blocks
 
 
-def regular(precision: Sparse) -> Sparse:
-    """Lift the null directions that constraints remove, so that a factorisation exists."""
-    return sparse.csr_array(precision + sparse.diags_array(1e-13 * precision.diagonal()))
-
-
-def free_space(group: Group) -> Floats:
-    """An orthonormal basis of what the constraints allow."""
-    return np.asarray(linalg.qr(group.constraints.T.toarray())[0][:, group.constraints.shape[0] :])
-
-
-def eliminate(groups: list[Group], curvature: Sparse, weights: Floats) -> list[Curvature]:
+def eliminate(groups: list[WhitenedGroup], curvature: Sparse, weights: Floats) -> list[Curvature]:
     """Integrate the groups out, from the last to the first."""
     earlier = np.ones(curvature.shape[0])
     shares = []
@@ -159,14 +161,14 @@ def eliminate(groups: list[Group], curvature: Sparse, weights: Floats) -> list[C
     return shares[::-1]
 
 
-def _explained(group: Group, share: Curvature, weights: Floats) -> Sparse:
+def _explained(group: WhitenedGroup, share: Curvature, weights: Floats) -> Sparse:
     """C′P⁻¹C, for the coupling C and the group's posterior precision P on its free space."""
     precision, coupling = share.own + group.prior(weights), share.coupling
     columns = np.unique(coupling.indices)
     width = group.joint or 1
     if not group.constraints.shape[0] and within_runs(precision, width):
         fill = min(len(columns) ** 2, np.sum(np.diff(coupling.indptr).astype(float) ** 2))
-        if fill <= max(_WIDEST_FILL**2, 100 * coupling.nnz):
+        if fill <= max(_WIDEST_FILL**2, _FILL_RATIO * coupling.nnz):
             runs = np.arange(group.size // width + 1)
             inverse = sparse.bsr_array((np.linalg.inv(run_blocks(precision, width)), runs[:-1], runs))
             return coupling.T @ (inverse.tocsr() @ coupling)
@@ -174,15 +176,6 @@ def _explained(group: Group, share: Curvature, weights: Floats) -> Sparse:
         # The earlier groups then look better known than they are, which lengthens trajectories only.
         return sparse.csr_array((coupling.shape[1],) * 2)
     dense = coupling[:, columns].toarray()
-    if group.size <= SMALL:
-        space = free_space(group)
-        solved = space @ np.linalg.solve(space.T @ (precision @ space), space.T @ dense)
-    else:
-        factor = Cholesky(regular(precision))
-        solved = factor.solve(dense)
-        if group.constraints.shape[0]:
-            normals = factor.solve(group.constraints.T.toarray())
-            solved -= normals @ np.linalg.solve(group.constraints @ normals, group.constraints @ solved)
-    place = sparse.eye_array(coupling.shape[1], format="csr")[columns]
-    explained = dense.T @ solved
-    return place.T @ sparse.csr_array((explained + explained.T) / 2) @ place
+    explained = dense.T @ constrained_solve(precision, group.constraints, dense)
+    size = coupling.shape[1]
+    return widen(widen((explained + explained.T) / 2, columns, size).T, columns, size)

@@ -125,8 +125,8 @@ def _equivalent_regression(spec: Specification, variances: Floats) -> tuple[Floa
         free = starting_point(spec)
         conditional = latent.conditional(free)
     values, shrunk = latent.values(free), spec.predictors[0].linear.shrunk
-    latent.system.factorise(latent.prior.weights(values), conditional.weights)
-    covariance = np.array([latent.system.solve(np.eye(1, spec.size, j)[0])[shrunk] for j in shrunk])
+    precision = latent.system.factorise(latent.prior.weights(values), conditional.weights)
+    covariance = np.array([precision.solve(np.eye(1, spec.size, j)[0])[shrunk] for j in shrunk])
     sd = np.sqrt(variances)
     # In units of the working prior, whose precision is then the identity.
     remaining, directions = np.linalg.eigh(covariance / sd / sd[:, None])

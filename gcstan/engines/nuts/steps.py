@@ -8,13 +8,16 @@ from scipy import sparse
 
 from gcstan.arrays import Floats, Sparse
 from gcstan.engines.nuts.bases import Basis
-from gcstan.engines.nuts.groups import Group
+from gcstan.engines.nuts.groups import WhitenedGroup
 from gcstan.engines.nuts.matrices import cost, encode, is_cheaper_dense, starts
+
+# Padding may take the dense steps' storage to this multiple of their entries.
+_MOST_PADDING = 3
 
 
 @dataclass(frozen=True, eq=False)
 class _Step:
-    """work[to:] = matrix · work[source:]. With a ``width``, the result is the pull on a group's draw."""
+    """work[to:] = matrix · work[source:]. With a ``width``, the result shifts a group's draw."""
 
     matrix: Sparse
     to: int
@@ -22,7 +25,7 @@ class _Step:
     width: int = 0
 
 
-def step_data(groups: list[Group], bases: list[Basis], couplings: list[Sparse]) -> dict[str, Any]:
+def step_data(groups: list[WhitenedGroup], bases: list[Basis], couplings: list[Sparse]) -> dict[str, Any]:
     """The working vector holds the groups end to end, so each reads the earlier ones from its front."""
     offsets = np.cumsum([0, *(group.size for group in groups)])
     slots = np.empty(offsets[-1], dtype=int)
@@ -57,7 +60,7 @@ def _dense_steps(steps: list[_Step]) -> set[_Step]:
     for step in sorted(steps, key=lambda step: -cost(step.matrix)):
         rows, columns = step.matrix.shape
         padded = max(height, rows) * (width + columns)
-        if is_cheaper_dense(step.matrix) and padded <= 3 * (entries + rows * columns):
+        if is_cheaper_dense(step.matrix) and padded <= _MOST_PADDING * (entries + rows * columns):
             chosen.add(step)
             height, width, entries = max(height, rows), width + columns, entries + rows * columns
     return chosen

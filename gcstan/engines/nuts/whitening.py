@@ -20,13 +20,15 @@ from scipy import sparse
 
 from gcstan.arrays import Floats, Sparse
 from gcstan.engines.nuts.bases import Basis, make_basis
-from gcstan.engines.nuts.groups import Curvature, Group, eliminate, make_groups, shrunk_positions
+from gcstan.engines.nuts.groups import Curvature, WhitenedGroup, eliminate, make_groups, shrunk_positions
 from gcstan.engines.nuts.matrices import matrix_data
 from gcstan.engines.nuts.steps import step_data
 from gcstan.errors import FitError
 from gcstan.latent.model import LatentModel
+from gcstan.linalg import widen
 
-# The power of a family's hyperparameter to which a row's variance is proportional, by role.
+# The power of a family's hyperparameter to which a row's variance is proportional, by role. Any other
+# is taken to raise the variance; a wrong guess costs only speed.
 _VARIANCE_POWERS = {"alpha": -1, "shape": -1, "sd": 2}
 # The factor by which each source of variance is raised to see how the curvature follows it.
 _NUDGE = 1.5
@@ -65,7 +67,7 @@ class Whitening:
         }
 
     @cached_property
-    def _groups(self) -> list[Group]:
+    def _groups(self) -> list[WhitenedGroup]:
         return make_groups(self.latent.spec)
 
     def _weights(self, values: Floats) -> Floats:
@@ -131,18 +133,20 @@ class Whitening:
             columns = [
                 sparse.coo_array(basis.blocks(penalty).reshape(-1, 1)) for _, penalty in group.penalties
             ]
-            place = sparse.eye_array(len(self._central_weights), format="csr")[
-                [j for j, _ in group.penalties]
-            ]
             empty = sparse.coo_array((basis.size * basis.width, 0))
-            matrices.append(sparse.csr_array(sparse.hstack([empty, *columns]) @ place))
+            own = np.array([j for j, _ in group.penalties], dtype=int)
+            matrices.append(widen(sparse.hstack([empty, *columns]), own, len(self._central_weights)))
         return matrices
 
     @cached_property
     def _sources(self) -> list[tuple[int, int]]:
         """Each source of variance, as a position in (1, hyperparameters, weights) and a power."""
         spec = self.latent.spec
-        sources = [] if spec.dispersion is None else [(1, _VARIANCE_POWERS[spec.dispersion.role])]
+        sources = [
+            (1 + h, _VARIANCE_POWERS.get(each.role, 1))
+            for h, each in enumerate(spec.hyperparameters)
+            if each is spec.dispersion
+        ]
         weight = 1 + len(spec.hyperparameters)
         for block, _, own in spec.blocks:
             if len(block.roots) > 1:
@@ -174,7 +178,7 @@ class Whitening:
         weights = self._weights(values)
         if source > count:
             weights[source - 1 - count] *= _NUDGE ** (1 / power)
-        elif source == 1 and self.latent.spec.dispersion is not None:
+        elif self.latent.spec.hyperparameters[source - 1] is self.latent.spec.dispersion:
             with suppress(FitError):
                 curvature = self.latent.conditional_at(values, mode).curvature
         shares = []
