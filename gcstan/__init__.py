@@ -7,11 +7,11 @@ if TYPE_CHECKING:
     from gcstan import priors
     from gcstan.errors import GcstanError, GcstanWarning
     from gcstan.families.distribution import gammacount
+    from gcstan.fitted import Fit, load
     from gcstan.inputs.graph import Graph, read_graph
     from gcstan.inputs.table import read_table
     from gcstan.model import Model, fit
     from gcstan.results.compare import compare
-    from gcstan.results.fit import Fit, load
     from gcstan.studies.scenario import Scenario
     from gcstan.studies.study import Study
     from gcstan.studies.studyfile import read_study
@@ -37,7 +37,7 @@ __all__ = [
 
 # Names load on first use, so that the command line starts without the numerical libraries.
 _HOMES = {
-    "Fit": "results.fit",
+    "Fit": "fitted",
     "GcstanError": "errors",
     "GcstanWarning": "errors",
     "Graph": "inputs.graph",
@@ -47,7 +47,7 @@ _HOMES = {
     "compare": "results.compare",
     "fit": "model",
     "gammacount": "families.distribution",
-    "load": "results.fit",
+    "load": "fitted",
     "read_graph": "inputs.graph",
     "read_study": "studies.studyfile",
     "read_table": "inputs.table",

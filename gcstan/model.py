@@ -12,11 +12,11 @@ import pandas as pd
 from gcstan import engines
 from gcstan.engines.draws import Settings
 from gcstan.errors import whole_number
+from gcstan.fitted import Fit
 from gcstan.formula.build import build_specification, describe
 from gcstan.formula.suppression import Suppressed
 from gcstan.output import Readers
 from gcstan.priors.base import Prior
-from gcstan.results.fit import Fit
 from gcstan.simulation import prior_predictive
 from gcstan.specification import Specification
 

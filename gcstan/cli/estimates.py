@@ -8,7 +8,7 @@ from gcstan.cli.output import note, print_table, show
 from gcstan.errors import ModelError, some
 
 if TYPE_CHECKING:
-    from gcstan.results.fit import Fit
+    from gcstan.fitted import Fit
 
 
 def add_commands(commands: options.Commands) -> None:
@@ -63,8 +63,8 @@ def print_summary(fit: "Fit", form: str) -> None:
 
 
 def summary(arguments: Namespace) -> None:
+    from gcstan.fitted import load
     from gcstan.formula.build import describe
-    from gcstan.results.fit import load
 
     fit = load(arguments.fit)
     if arguments.model:

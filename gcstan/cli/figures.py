@@ -9,7 +9,7 @@ from gcstan.errors import ModelError
 from gcstan.output import FIGURES, REPORT, Readers, check_destination
 
 if TYPE_CHECKING:
-    from gcstan.results.fit import Fit
+    from gcstan.fitted import Fit
 
 _PLOTS = (
     "coefficients, risk, exceedance, priors, rootogram, pit, predicted, convergence, sensitivity, selection"

@@ -14,8 +14,8 @@ from gcstan.errors import GcstanError, ModelError
 from gcstan.output import FIT, check_destination
 
 if TYPE_CHECKING:
+    from gcstan.fitted import Fit
     from gcstan.model import Model
-    from gcstan.results.fit import Fit
 
 
 def add_commands(commands: options.Commands) -> None:

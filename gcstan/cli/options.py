@@ -11,8 +11,8 @@ from gcstan.cli.output import note
 from gcstan.errors import ModelError
 
 if TYPE_CHECKING:
+    from gcstan.fitted import Fit
     from gcstan.inputs.table import TableFile
-    from gcstan.results.fit import Fit
 
 
 class Parser(argparse.ArgumentParser):
@@ -72,7 +72,7 @@ def table_file(arguments: argparse.Namespace) -> "TableFile":
 
 def load_fit(path: str) -> "Fit":
     """Load a fit, and repeat its verdict if nothing drawn from it should be trusted."""
-    from gcstan.results.fit import load
+    from gcstan.fitted import load
 
     fit = load(path)
     if not fit.trustworthy:

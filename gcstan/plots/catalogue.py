@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from gcstan.errors import ModelError, some
 from gcstan.plots import chains, checks, effects, priors
 from gcstan.results.effects import find_term
-from gcstan.results.fit import Fit
+from gcstan.results.posterior import Posterior
 
 PLOTS: dict[str, Callable[..., Figure]] = {
     "effects": effects.plot_effects,
@@ -26,7 +26,7 @@ PLOTS: dict[str, Callable[..., Figure]] = {
 }
 
 
-def plot(fit: Fit, what: str, options: dict[str, Any]) -> Figure:
+def plot(fit: Posterior, what: str, options: dict[str, Any]) -> Figure:
     """``what`` names a plot or a term."""
     if what not in PLOTS:
         try:

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from gcstan.arrays import Floats
 from gcstan.errors import ModelError, some
 from gcstan.plots.canvas import BLUE, RED, SERIES, Panel, assemble, literal
-from gcstan.results.fit import Fit
+from gcstan.results.posterior import Posterior
 from gcstan.results.summary import parameter_draws
 
 _MOST_PARAMETERS = 6
@@ -21,7 +21,7 @@ _MOST_VALUES = 20_000
 _NO_LABELS = {"title": False, "xlabel": False}
 
 
-def plot_convergence(fit: Fit, *, parameters: str | Sequence[str] | None = None) -> Figure:
+def plot_convergence(fit: Posterior, *, parameters: str | Sequence[str] | None = None) -> Figure:
     """Traces, with divergences marked, and ranks by chain. By default, of the parameters that mix worst."""
     if not fit.draws.markov:
         raise ModelError(

@@ -15,7 +15,7 @@ from gcstan.plots import chains
 from gcstan.plots.canvas import BLUE, GREY, INK, PALE, RED, Panel, assemble
 from gcstan.plots.intervals import MOST_VECTORS
 from gcstan.results.criteria import MOST_REPEATED, observations, sampled_rows
-from gcstan.results.fit import Fit
+from gcstan.results.posterior import Posterior
 from gcstan.results.rows import Rows
 from gcstan.results.tables import describe, pooled
 
@@ -36,22 +36,22 @@ class Frequencies(NamedTuple):
     replicated: Floats
 
 
-def plot_rootogram(fit: Fit) -> Figure:
+def plot_rootogram(fit: Posterior) -> Figure:
     """How often each count occurs, in the data and in data simulated from the fit."""
     return assemble([rootogram_panel(fit)], width=6)
 
 
-def plot_predicted(fit: Fit) -> Figure:
+def plot_predicted(fit: Posterior) -> Figure:
     """Each count against its expected value, with its 95% predictive interval."""
     return assemble([predicted_panel(fit)])
 
 
-def plot_pit(fit: Fit, *, refit: bool = False) -> Figure:
+def plot_pit(fit: Posterior, *, refit: bool = False) -> Figure:
     """The leave-one-out PIT values: their histogram, and ArviZ's plot of their departure from uniform."""
     return assemble(pit_panels(fit.pit(refit=refit)))
 
 
-def frequencies(fit: Fit) -> Frequencies:
+def frequencies(fit: Posterior) -> Frequencies:
     likelihood, rng = fit.specification.likelihood, np.random.default_rng([fit.draws.seed, *b"rootogram"])
     positions, weights = _observations(likelihood, rng)
     rows = _thinned(fit, int(np.clip(_REPLICATED // len(positions), _FEWEST_DRAWS, _MOST_DRAWS)))
@@ -76,7 +76,7 @@ def frequencies(fit: Fit) -> Frequencies:
     return Frequencies(edges, observed, censored, replicated)
 
 
-def rootogram_panel(fit: Fit) -> Panel:
+def rootogram_panel(fit: Posterior) -> Panel:
     edges, observed, censored, replicated = frequencies(fit)
     likelihood = fit.specification.likelihood
     sampled = observations(likelihood).sum() > MOST_REPEATED
@@ -106,7 +106,7 @@ def rootogram_panel(fit: Fit) -> Panel:
     return Panel(draw, 3.5)
 
 
-def predicted_panel(fit: Fit) -> Panel:
+def predicted_panel(fit: Posterior) -> Panel:
     likelihood, rng = fit.specification.likelihood, np.random.default_rng([fit.draws.seed, *b"predicted"])
     known = np.flatnonzero(likelihood.observed & (likelihood.weights > 0))
     positions = np.sort(rng.choice(known, min(len(known), _MOST_POINTS), replace=False))
@@ -163,7 +163,7 @@ def pit_panels(pit: pd.Series) -> list[Panel]:
     return [Panel(draw), chains.uniformity_panel(pit.to_numpy())]
 
 
-def _thinned(fit: Fit, most: int) -> Rows:
+def _thinned(fit: Posterior, most: int) -> Rows:
     """The fitted rows under evenly spaced draws."""
     count = len(pooled(fit.draws.coefficients))
     return Rows.fitted(

@@ -16,7 +16,7 @@ from gcstan.plots import maps
 from gcstan.plots.canvas import BLUE, GREY, INK, RED, Panel, assemble, literal
 from gcstan.plots.intervals import MOST_VECTORS, clear_of, ranked_panel, slopes_panel
 from gcstan.results.effects import find_term, only_map
-from gcstan.results.fit import Fit
+from gcstan.results.posterior import Posterior
 from gcstan.specification import Predictor, Specification
 from gcstan.terms.base import Term
 from gcstan.terms.basis import BasisTerm
@@ -26,7 +26,7 @@ from gcstan.terms.smooth import Smooth, TensorSmooth
 _MOST_MARKS = 1000
 
 
-def plot_effects(fit: Fit, *, term: str | None = None, shapes: Any = None) -> Figure:
+def plot_effects(fit: Posterior, *, term: str | None = None, shapes: Any = None) -> Figure:
     """One term, or every term and then the linear coefficients."""
     spec = fit.specification
     terms = spec.terms if term is None else (find_term(spec, term),)
@@ -36,7 +36,7 @@ def plot_effects(fit: Fit, *, term: str | None = None, shapes: Any = None) -> Fi
     return assemble(panels)
 
 
-def plot_coefficients(fit: Fit) -> Figure:
+def plot_coefficients(fit: Posterior) -> Figure:
     """The slopes of each predictor in the data's units; the intercept only where it stands alone."""
     panels = coefficient_panels(fit, intercepts=True)
     if not panels:
@@ -45,7 +45,7 @@ def plot_coefficients(fit: Fit) -> Figure:
 
 
 def plot_risk(
-    fit: Fit,
+    fit: Posterior,
     *,
     term: str | None = None,
     shapes: Any = None,
@@ -61,7 +61,7 @@ def plot_risk(
 
 
 def plot_exceedance(
-    fit: Fit,
+    fit: Posterior,
     *,
     term: str | None = None,
     shapes: Any = None,
@@ -114,7 +114,7 @@ def _with_note(title: str, table: pd.DataFrame) -> str:
 
 
 def term_panels(
-    fit: Fit,
+    fit: Posterior,
     terms: tuple[Term, ...],
     outlines: Mapping[str, Outlines],
     names_levels: Callable[[Term], bool] = lambda _: True,
@@ -147,7 +147,7 @@ def term_panels(
     return panels
 
 
-def coefficient_panels(fit: Fit, *, intercepts: bool) -> list[Panel]:
+def coefficient_panels(fit: Posterior, *, intercepts: bool) -> list[Panel]:
     """An intercept would dwarf the slopes, so it is drawn only if there are none, and only on request."""
     spec, summary, panels = fit.specification, fit.summary(), []
     slopes = [[name for name in p.linear.labels if not _is_intercept(p, name)] for p in spec.predictors]
@@ -165,7 +165,7 @@ def _is_intercept(predictor: Predictor, label: str) -> bool:
     return label in ("Intercept", f"{predictor.name}:Intercept")
 
 
-def _outlines(fit: Fit, label: str | None, shapes: Any) -> Outlines | None:
+def _outlines(fit: Posterior, label: str | None, shapes: Any) -> Outlines | None:
     spec = fit.specification
     term = only_map(spec) if label is None else find_term(spec, label)
     if term.layout in ("curve", "surface") or (term.layout == "levels" and term.effect()[0].nlevels > 1):

@@ -1,9 +1,8 @@
 """What the priors do: each beside its posterior, the estimates under other priors, and the slopes kept."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,8 @@ from gcstan.plots.canvas import BLUE, GREY, INK, PALE, SERIES, Panel, assemble, 
 from gcstan.plots.chains import chosen
 from gcstan.plots.intervals import slopes_panel, strongest
 from gcstan.priors.base import Hyperparameter
-from gcstan.results.fit import Fit
+from gcstan.priors.grid import Choices
+from gcstan.results.posterior import Posterior
 from gcstan.results.rows import labelled_values
 from gcstan.results.summary import parameter_draws
 from gcstan.results.tables import pooled
@@ -27,7 +27,7 @@ _MOST_COMBINATIONS = 120
 _HYPERPARAMETER = re.compile(r"alpha|shape|sigma|(\w+:)?(sd|mix|rho)\(.*\)", re.DOTALL)
 
 
-def plot_priors(fit: Fit) -> Figure:
+def plot_priors(fit: Posterior) -> Figure:
     """The prior and the posterior of α and of each term's hyperparameters, on the scale of the prior."""
     spec = fit.specification
     if not spec.hyperparameters:
@@ -72,9 +72,9 @@ def _densities(hyperparameter: Hyperparameter, draws: Floats, label: str, axes: 
 
 
 def plot_sensitivity(
-    fit: Fit,
+    fit: Posterior,
     *,
-    priors: Mapping[str, Sequence[Any]] | None = None,
+    priors: Choices | None = None,
     parameters: str | Sequence[str] | None = None,
 ) -> Figure:
     """`Fit.sensitivity` as a figure."""
@@ -141,7 +141,7 @@ def sensitivity_figure(table: pd.DataFrame, *, parameters: str | Sequence[str] |
     return figure
 
 
-def plot_selection(fit: Fit, *, rule: str = "interval") -> Figure:
+def plot_selection(fit: Posterior, *, rule: str = "interval") -> Figure:
     """`Fit.selection` as a figure."""
     return selection_figure(fit.selection(rule=rule))
 

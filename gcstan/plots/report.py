@@ -22,7 +22,7 @@ from gcstan.plots import chains, checks, effects, maps, priors
 from gcstan.plots.anonymity import Anonymity
 from gcstan.plots.canvas import assemble, rendered
 from gcstan.results import criteria, display
-from gcstan.results.fit import Fit
+from gcstan.results.posterior import Posterior
 from gcstan.stancode import source_folder
 
 _MOST_ROWS = 250
@@ -51,11 +51,11 @@ type Part = Table | Image
 
 
 def write_report(
-    fit: Fit, path: str | os.PathLike[str], shapes: Any, readers: output.Readers, *, labels: bool
+    fit: Posterior, path: str | os.PathLike[str], shapes: Any, readers: output.Readers, *, labels: bool
 ) -> None:
     output.check_destination(path, output.REPORT)
     anonymity = Anonymity(fit.specification, labels)
-    shown = Fit(anonymity.model(), fit.draws)
+    shown = Posterior(anonymity.model(), fit.draws)
     outlines = maps.outlines_by_term(shown.specification, shapes)
     with warnings.catch_warnings(record=True) as caught, matplotlib.rc_context(_SVG | _FONTS):
         warnings.simplefilter("always", GcstanWarning)
@@ -95,7 +95,7 @@ def write_report(
     output.write(path, page.encode(), output.REPORT, readers)
 
 
-def _estimates(fit: Fit) -> Iterator[Part]:
+def _estimates(fit: Posterior) -> Iterator[Part]:
     yield _table("Posterior summaries, in the data's units.", fit.summary())
     linear = fit.specification.predictors[0].linear
     if linear.shrinkage is not None:
@@ -107,14 +107,14 @@ def _estimates(fit: Fit) -> Iterator[Part]:
         yield _table(f"For one unit: {meaning}. p_exceed is the probability of a ratio above 1.", ratios)
 
 
-def _effects(fit: Fit, outlines: dict[str, Outlines], anonymity: Anonymity) -> Iterator[Part]:
+def _effects(fit: Posterior, outlines: dict[str, Outlines], anonymity: Anonymity) -> Iterator[Part]:
     panels = effects.term_panels(fit, fit.specification.terms, outlines, anonymity.names_levels)
     if panels := panels + effects.coefficient_panels(fit, intercepts=False):
         caption = "Posterior means, with 95% bands and intervals. A coloured interval excludes zero."
         yield _image(caption, assemble(panels))
 
 
-def _risks(fit: Fit, outlines: dict[str, Outlines], anonymity: Anonymity) -> Iterator[Part]:
+def _risks(fit: Posterior, outlines: dict[str, Outlines], anonymity: Anonymity) -> Iterator[Part]:
     terms = [term for term in fit.specification.predictors[0].terms if getattr(term, "by", None) is None]
     for term in [t for t in terms if t.layout == "map"] or [t for t in terms if t.layout == "map over time"]:
         shapes, named = outlines.get(term.label), anonymity.names_levels(term)
@@ -138,7 +138,7 @@ def _risks(fit: Fit, outlines: dict[str, Outlines], anonymity: Anonymity) -> Ite
         yield _table("The highest risks; p_exceed is the probability that a risk is above 1.", highest)
 
 
-def _checks(fit: Fit, labels: bool) -> Iterator[Part]:
+def _checks(fit: Posterior, labels: bool) -> Iterator[Part]:
     spec, pointwise = fit.specification, fit.leave_one_out(pit=True)
     criteria.warn_if_unreliable(spec, pointwise, labels=labels)
     pit = criteria.randomised_pit(spec, pointwise, fit.draws.seed)
@@ -151,13 +151,13 @@ def _checks(fit: Fit, labels: bool) -> Iterator[Part]:
     yield _image(f"{caption}, and a U that they are too narrow.", assemble(checks.pit_panels(pit)))
 
 
-def _priors(fit: Fit) -> Iterator[Part]:
+def _priors(fit: Posterior) -> Iterator[Part]:
     if fit.specification.hyperparameters:
         caption = "Where a posterior follows its prior, the data say little about that parameter."
         yield _image(caption, priors.plot_priors(fit))
 
 
-def _convergence(fit: Fit) -> Iterator[Part]:
+def _convergence(fit: Posterior) -> Iterator[Part]:
     if fit.draws.markov:
         caption = (
             "The parameters with the fewest effective draws. Each colour is a chain; they should overlap."
@@ -182,12 +182,12 @@ def _image(caption: str, figure: Figure) -> Image:
     return Image(caption, base64.b64encode(svg).decode(), width, height)
 
 
-def _equivalent_program(fit: Fit) -> str | None:
+def _equivalent_program(fit: Posterior) -> str | None:
     """The model in Stan. Writing a shrinkage prior's program takes a pilot run, so it is left out."""
     program = Program(fit.specification)
     return None if program.has_shrinkage else program.code
 
 
-def _versions(fit: Fit) -> dict[str, str]:
+def _versions(fit: Posterior) -> dict[str, str]:
     found = {"gcstan": __version__, "Python": platform.python_version()}
     return found | {name: version(name) for name in _PACKAGES}

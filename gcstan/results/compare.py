@@ -8,17 +8,17 @@ import pandas as pd
 from gcstan.errors import DataError, ModelError
 from gcstan.families.likelihood import Likelihood
 from gcstan.results.criteria import contributions, standard_error, unreliable_rows
-from gcstan.results.fit import Fit
+from gcstan.results.posterior import Posterior
 
 
-def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
+def compare(fits: Mapping[str, Posterior]) -> pd.DataFrame:
     """One row for each fit, best leave-one-out score first.
 
     ``elpd_diff``, ``waic_diff`` and ``dic_diff`` are differences from the first row. Their standard errors
     come from the paired differences of the observations. ``unreliable`` counts the rows whose leave-one-out
     figures are flagged, and ``trustworthy`` is the fit's own verdict.
     """
-    if not isinstance(fits, Mapping) or not fits or not all(isinstance(f, Fit) for f in fits.values()):
+    if not isinstance(fits, Mapping) or not fits or not all(isinstance(f, Posterior) for f in fits.values()):
         raise ModelError(
             "compare needs a dict of fits by name, such as {'poisson': fit1, 'gammacount': fit2}."
         )

@@ -11,9 +11,9 @@ import pandas as pd
 from gcstan import engines
 from gcstan.engines.draws import Draws, Settings
 from gcstan.errors import GcstanWarning, ModelError, some
+from gcstan.fitted import Fit
 from gcstan.formula.build import with_priors
 from gcstan.priors.base import Prior
-from gcstan.results.fit import Fit
 from gcstan.specification import Specification
 from gcstan.studies.scenario import Scenario, Scorer
 from gcstan.tasks import Failure

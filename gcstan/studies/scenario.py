@@ -10,11 +10,11 @@ import pandas as pd
 
 from gcstan.engines.draws import Draws
 from gcstan.errors import ModelError, some
+from gcstan.fitted import Fit
 from gcstan.formula.assignment import Priors
 from gcstan.formula.build import build_specification
 from gcstan.formula.expression import Expression
 from gcstan.results.criteria import criteria
-from gcstan.results.fit import Fit
 from gcstan.results.summary import parameter_draws
 from gcstan.results.tables import describe, pooled
 from gcstan.specification import Specification

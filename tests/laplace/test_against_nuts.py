@@ -6,7 +6,7 @@ import pytest
 
 from gcstan import engines
 from gcstan.engines.draws import Settings
-from gcstan.results.fit import Fit
+from gcstan.fitted import Fit
 from tests.laplace.cases import CASES, case
 
 LIMITS = pd.Series({"mean": 0.1, "sd": 0.1, "hyperparameter mean": 0.2})

@@ -7,8 +7,8 @@ import pytest
 
 import gcstan
 from gcstan.errors import ModelError
+from gcstan.fitted import Fit
 from gcstan.results import sensitivity as module
-from gcstan.results.fit import Fit
 from tests.laplace.cases import case
 from tests.laplace.simulated import grouped, panel
 
@@ -56,6 +56,22 @@ def test_a_coefficients_prior_gets_an_exploration_of_its_own(fit):
     table = fit.sensitivity({"z": ["Normal(0, 10)", gcstan.priors.Normal(-1, 0.05)]})
     assert table["z"].iloc[1] < -0.5 < table["z"].iloc[0]
     assert (gaps(table, fit.specification) < [0.1, 0.1, 0.5]).all()
+
+
+def test_whole_fits_under_other_priors_are_the_tables_rows(fit):
+    priors = {
+        "sd": ["PCScale(1, 0.01)", "UniformPrecision(0.25, 1)"],
+        "z": ["Normal(0, 9)", "Normal(-1, 0.1)"],
+    }
+    table, fits = fit.sensitivity(priors), fit.under_priors(priors)
+    assert list(fits) == list(table.index)
+    for spellings, other in fits.items():
+        summary = other.summary()
+        assert repr(other.specification.terms[0].hyperparameters[0].prior) == spellings[0]
+        assert ((table.loc[spellings, summary.index] - summary["mean"]).abs() < 0.1 * summary["sd"]).all()
+        assert other.pit().between(0, 1).all()
+    with pytest.raises(ModelError, match='method="nuts"'):
+        fit.under_priors({"z": ["Normal(0, 1)", "StudentT(3, 0, 1)"]})
 
 
 def test_the_default_is_the_part_of_the_papers_grid_that_applies(fit):

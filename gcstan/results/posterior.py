@@ -1,7 +1,7 @@
-"""A fitted model, and everything that can be asked of it."""
+"""A fitted model, and every table that can be asked of it."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -15,8 +15,8 @@ from gcstan.arrays import Floats
 from gcstan.engines.draws import Draws, Pointwise, Settings
 from gcstan.errors import ModelError, whole_number
 from gcstan.formula import build
-from gcstan.output import ANYONE, Readers
-from gcstan.results import criteria, crossvalidation, display, effects, prediction, storage, verdicts
+from gcstan.priors.grid import Choices
+from gcstan.results import criteria, crossvalidation, display, effects, prediction, verdicts
 from gcstan.results.inference_data import inference_data
 from gcstan.results.influence import prior_influence
 from gcstan.results.marginal import marginal_effects
@@ -25,26 +25,23 @@ from gcstan.results.pointwise import from_draws
 from gcstan.results.risk import relative_risk
 from gcstan.results.rows import Rows
 from gcstan.results.selection import selection
+from gcstan.results.sensitivity import sensitivity
 from gcstan.results.summary import parameter_draws, summary
 from gcstan.results.tables import pooled
-from gcstan.scratch import remove_abandoned
 from gcstan.specification import Specification
 
 if TYPE_CHECKING:
     import xarray as xr
-    from matplotlib.figure import Figure
 
 type Table = pd.DataFrame | str | os.PathLike[str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Posterior:
     """A model with its posterior draws. Every interval is a central 95% interval."""
 
     specification: Specification
     draws: Draws
-    # Of the file that the data came from. What is written about them gets no further readers.
-    _readers: Readers = ANYONE
     # Leave-one-out figures by whether they include the PIT, and whether flagged rows were refitted.
     _pointwise: dict[tuple[bool, bool], Pointwise] = field(default_factory=dict, init=False)
 
@@ -211,39 +208,13 @@ class Fit:
         refits = crossvalidation.Refits(method or self.draws.method, settings, workers, cluster)
         return crossvalidation.cross_validate(self.specification, made, refits)
 
-    def sensitivity(self, priors: Mapping[str, Sequence[Any]] | None = None) -> pd.DataFrame:
+    def sensitivity(self, priors: Choices | None = None) -> pd.DataFrame:
         """The posterior under other priors, with one row for each combination of them."""
-        # It makes fits of its own, so it imports this module.
-        from gcstan.results.sensitivity import sensitivity
-
         return sensitivity(self.specification, self.draws, priors)
 
     def selection(self, *, rule: str = "interval") -> pd.DataFrame:
         """The slopes with their intervals, their shrinkage and whether each is selected."""
         return selection(self.specification, self.draws, rule=rule)
-
-    def plot(self, what: str = "effects", **options: Any) -> "Figure":
-        """A Matplotlib figure of every term, of the term with this label, or of another kind.
-
-        The kinds are ``coefficients``, ``risk``, ``exceedance``, ``priors``, ``rootogram``, ``pit``,
-        ``predicted``, ``convergence``, ``sensitivity`` and ``selection``. Maps take polygons as ``shapes=``.
-        """
-        from gcstan.plots.catalogue import plot
-
-        return plot(self, what, options)
-
-    def report(self, path: str | os.PathLike[str], shapes: Any = None, *, labels: bool = False) -> None:
-        """Write one self-contained HTML page, atomically. ``shapes`` gives polygons to a graph with none.
-
-        The page names no group and no row, since they may be people, unless ``labels`` is true.
-        """
-        from gcstan.plots.report import write_report
-
-        write_report(self, path, shapes, self._readers, labels=labels)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one netCDF file, atomically. It includes the columns of the data that the model reads."""
-        storage.save(self.specification, self.draws, path, self._readers)
 
     def __repr__(self) -> str:
         return display.as_text(self.specification, self.draws, self._summary, self.verdicts)
@@ -279,9 +250,3 @@ class Fit:
         pointwise = self.leave_one_out(pit=pit, refit=refit)
         criteria.warn_if_unreliable(self.specification, pointwise)
         return pointwise
-
-
-def load(path: str | os.PathLike[str]) -> Fit:
-    """Read a fit that ``Fit.save`` wrote. It needs no CmdStan, and runs no code from the file."""
-    remove_abandoned()
-    return Fit(*storage.load(path), Readers.of(path))
