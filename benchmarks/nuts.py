@@ -21,7 +21,7 @@ import pandas as pd
 import peers
 
 import gcstan
-from gcstan.engines.convergence import bulk_diagnostics
+from gcstan.engines.convergence import ess as bulk_ess
 from gcstan.toolchain.build import build
 from gcstan.toolchain.cache import compiled, load_model
 from gcstan.toolchain.cmdstan import require_cmdstan
@@ -74,7 +74,7 @@ def side_by_side(case, priors, program, data, variables):
     with clock() as taken:
         run = plain.sample(data, chains=2, seed=1, inits=0.5, show_progress=False)
     draws = np.column_stack([run.stan_variable(name) for name in variables]).reshape(2, 1000, -1)
-    theirs = bulk_diagnostics(draws)[0].min(), taken.cpu, run.method_variables()["n_leapfrog__"].mean()
+    theirs = bulk_ess(draws).min(), taken.cpu, run.method_variables()["n_leapfrog__"].mean()
     fit, taken = timed_fit(case, priors)
     ours = fit.draws.facts["min_ess_bulk"], taken.cpu, fit.draws.sample_stats["n_steps"].mean()
     header(case.name, "Smallest ESS", "CPU s", "Steps a draw", "ESS a CPU second")

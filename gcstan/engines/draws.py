@@ -32,6 +32,8 @@ class Pointwise(Record):
     pit_high: Floats
     # True where the leave-one-out figures should not be trusted.
     unreliable: Floats
+    # Of the importance ratios. None from an engine, which needs no importance sampling.
+    pareto_k: Floats | None = None
 
 
 class Draws(Record):

@@ -57,6 +57,7 @@ def uniformity_panel(values: Floats) -> Panel:
         visuals: Any = {
             "ecdf_lines": {"color": BLUE, "width": 1.2},
             "suspicious_points": {"color": RED, "size": 6},
+            "p_value_text": {"text": _test_result},
         }
         arviz_plots.plot_ecdf_pit(
             tree, group="posterior", plot_collection=collection, visuals=visuals | _NO_LABELS
@@ -85,7 +86,11 @@ def _ranks(draws: Floats, title: str, axes: Axes) -> None:
     # Ranks say nothing about a parameter that never moved, and ArviZ cannot scale them.
     if np.ptp(draws) > 0:
         tree, collection = _on(axes, draws, None, {"color": ["chain"], "overlay": ["chain"]})
-        visuals: Any = {"ecdf_lines": {"width": 0.9}, "remove_axis": False}
+        visuals: Any = {
+            "ecdf_lines": {"width": 0.9},
+            "remove_axis": False,
+            "p_value_text": {"text": _test_result},
+        }
         with warnings.catch_warnings():
             # About ArviZ's own use of xarray, which the user can do nothing about.
             warnings.filterwarnings("ignore", "Dataset.to_array is deprecated")
@@ -110,13 +115,16 @@ def _on(axes: Axes, draws: Floats, diverging: Floats | None, aes: dict[str, list
     return xr.DataTree.from_dict(groups), collection
 
 
+def _test_result(p: float) -> str:
+    """ArviZ's own label calls the test's level α, which here is the dispersion."""
+    return "Test of uniformity: " + ("p<0.01" if p < 0.01 else f"p={p:.2f}")
+
+
 def _restyle(axes: Axes) -> None:
     # Thousands of points would swell a PDF or SVG.
     for artist in (*axes.lines, *axes.collections):
         artist.set_rasterized(True)
     for text in axes.texts:
-        # ArviZ adds its test's level as "(α=0.01)", and here α is the dispersion.
-        value = text.get_text().partition("(")[0].strip().replace("p=0.00", "p<0.01")
-        text.set(text=f"Test of uniformity: {value}", fontsize=8, position=(0.02, 0.98), va="top")
+        text.set(fontsize=8, position=(0.02, 0.98), va="top")
         text.set_transform(axes.transAxes)
         axes.set_ylim(1.05 * axes.get_ylim()[0], 1.35 * axes.get_ylim()[1])

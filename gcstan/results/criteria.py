@@ -51,6 +51,7 @@ def by_row(spec: Specification, draws: Draws, pointwise: Pointwise) -> pd.DataFr
         pit_low=pointwise.pit_low,
         pit_high=pointwise.pit_high,
         weight=spec.likelihood.weights,
+        pareto_k=np.nan if pointwise.pareto_k is None else pointwise.pareto_k,
         unreliable=unreliable_rows(spec, pointwise),
     )
 
@@ -60,9 +61,12 @@ def unreliable_rows(spec: Specification, pointwise: Pointwise) -> Mask:
 
 
 def warn_if_unreliable(spec: Specification, pointwise: Pointwise, *, labels: bool = True) -> None:
-    rows = spec.data.index[unreliable_rows(spec, pointwise)]
+    flagged = unreliable_rows(spec, pointwise)
+    rows = spec.data.index[flagged]
     if len(rows):
         which = f" ({some(rows)})" if labels else ""
+        if pointwise.pareto_k is not None and (largest := np.fmax.reduce(pointwise.pareto_k[flagged])) > 0:
+            which += f", whose Pareto k reaches {largest:.2f}"
         message = (
             f"The leave-one-out figures are unreliable for {len(rows)} of the rows{which}. "
             "Use refit=True to refit without each of them, or cross-validate."

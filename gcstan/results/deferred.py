@@ -1,31 +1,40 @@
-"""An array that xarray computes when it is first read, as it does with those in a file."""
+"""Arrays that xarray computes when they are first read, as it does with those in a file."""
 
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from xarray.backends import BackendArray
-from xarray.core import indexing
-
-from gcstan.arrays import Floats
+import xarray as xr
 
 
-class _Deferred(BackendArray):
-    def __init__(self, compute: Callable[[], Floats], shape: tuple[int, ...], dtype: type) -> None:
-        self.compute, self.shape = compute, shape
+class Deferred:
+    """As much of an array as xarray's cache asks for. Only `lazily` makes it fit to use."""
+
+    def __init__(self, compute: Callable[[], Any], shape: tuple[int, ...], dtype: type = np.float64) -> None:
+        self.compute, self.shape, self.ndim = compute, shape, len(shape)
         self.dtype: np.dtype[Any] = np.dtype(dtype)
 
     @cached_property
-    def values(self) -> Any:
+    def computed(self) -> Any:
         return self.compute().astype(self.dtype, copy=False).reshape(self.shape)
 
-    def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
-        basic = indexing.IndexingSupport.BASIC
-        return indexing.explicit_indexing_adapter(key, self.shape, basic, self.values.__getitem__)
+    def __getitem__(self, key: Any) -> Any:
+        return self.computed[key]
+
+    def transpose(self, order: Any) -> Any:
+        return self.computed.transpose(order)
+
+    def __array_function__(self, *_: object) -> Any:
+        """Its presence stops xarray from converting this to a NumPy array at once."""
+        return NotImplemented
 
 
-def deferred(compute: Callable[[], Floats], shape: tuple[int, ...], dtype: type) -> Any:
-    """Data for an xarray variable. It is wrapped as ``open_dataset`` wraps them, so it can be assigned to."""
-    lazy: Any = indexing.LazilyIndexedArray(_Deferred(compute, shape, dtype))
-    return indexing.MemoryCachedArray(indexing.CopyOnWriteArray(lazy))  # type: ignore[no-untyped-call]
+class _AsItIs(xr.backends.BackendEntrypoint):
+    def open_dataset(self, filename_or_obj: Any, *, drop_variables: Any = None) -> Any:
+        return filename_or_obj
+
+
+def lazily(dataset: Any) -> xr.Dataset:
+    """Opening a dataset gives its arrays xarray's cache, which also lets them be assigned to."""
+    return xr.open_dataset(dataset, engine=_AsItIs)

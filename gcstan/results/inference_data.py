@@ -1,7 +1,9 @@
 """The fit as ArviZ's DataTree."""
 
+import warnings
 from collections.abc import Iterable
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,11 +12,14 @@ import pandas as pd
 from gcstan import __version__, limits
 from gcstan.arrays import Floats, Ints
 from gcstan.engines.draws import Draws
+from gcstan.errors import GcstanWarning, ModelError
 from gcstan.results.criteria import observations
 from gcstan.results.effects import effect_draws
 from gcstan.results.prediction import all_draws
 from gcstan.results.rows import Rows
 from gcstan.results.summary import parameter_draws
+from gcstan.results.tables import pooled
+from gcstan.simulation import prior_draws
 from gcstan.specification import Specification
 from gcstan.terms.base import Term
 
@@ -22,8 +27,11 @@ if TYPE_CHECKING:
     import xarray as xr
 
 SAMPLE_DIMENSIONS = ("chain", "draw")
+_RESERVED = (*SAMPLE_DIMENSIONS, "sample", "", ".")
 # Unless asked, weighted rows are repeated only up to this many draws × observations.
 _MOST_REPEATED_VALUES = 50_000_000
+# Independent draws of the prior: enough for a density plot.
+_PRIOR_DRAWS = 1000
 _INSTEAD = "ArviZ needs them all at once; criteria(), pit() and plot() of the fit do not."
 
 
@@ -35,7 +43,7 @@ def groups(
 
     shape = draws.coefficients.shape[:2]
     samples = {name: np.arange(length) for name, length in zip(SAMPLE_DIMENSIONS, shape, strict=True)}
-    taken = {*SAMPLE_DIMENSIONS, "sample", "", "."}
+    taken = set(_RESERVED)
     variables: dict[str, Any] = {
         _claim(label, taken): (SAMPLE_DIMENSIONS, values)
         for label, values in parameter_draws(spec, draws).items()
@@ -75,13 +83,26 @@ def groups(
 def inference_data(
     rows: Rows, *, log_likelihood: bool | None, posterior_predictive: bool | None
 ) -> "xr.DataTree":
-    """The two groups of draws × rows are computed when they are first read."""
+    """The prior, and the two groups of draws × rows, are computed when they are first read."""
     import xarray as xr
 
-    from gcstan.results.deferred import deferred
+    from gcstan.results.deferred import Deferred, lazily
 
     spec = rows.specification
     made, _ = groups(spec, rows.draws, spec.terms)
+    posterior, prior = made["posterior"], _Prior(spec, rows.draws.seed)
+    samples = {name: posterior[name].to_numpy() for name in SAMPLE_DIMENSIONS}
+    made["log_prior"] = xr.Dataset(_log_priors(spec, rows.draws), samples)
+    variables = {
+        name: (
+            own.dims,
+            Deferred(partial(prior.draws, name, own.shape[2:]), (1, _PRIOR_DRAWS, *own.shape[2:])),
+        )
+        for name, own in posterior.items()
+    }
+    made["prior"] = lazily(
+        xr.Dataset(variables, {**posterior.coords, "chain": [0], "draw": np.arange(_PRIOR_DRAWS)})
+    )
     copies, draws = observations(spec.likelihood), len(rows.coefficients)
     total = int(copies.sum())
     is_modest = total <= max(len(copies), _MOST_REPEATED_VALUES // draws)
@@ -93,15 +114,54 @@ def inference_data(
         # ArviZ knows no weights, so a weighted row is repeated.
         positions = np.repeat(np.arange(len(copies)), copies)
         shape = (*rows.draws.coefficients.shape[:2], len(positions))
-        samples = {name: made["posterior"][name].to_numpy() for name in SAMPLE_DIMENSIONS}
         made["observed_data"] = _observed(spec, positions)
     if log_likelihood:
-        values = deferred(partial(_log_likelihood, rows, positions), shape, np.float64)
-        made["log_likelihood"] = _by_row(spec, positions, values, samples)
+        values = Deferred(partial(_log_likelihood, rows, positions), shape)
+        made["log_likelihood"] = lazily(_by_row(spec, positions, values, samples))
     if posterior_predictive:
-        counts = deferred(partial(_counts, rows, positions), shape, np.int64)
-        made["posterior_predictive"] = _by_row(spec, positions, counts, samples)
+        counts = Deferred(partial(_counts, rows, positions), shape, np.int64)
+        made["posterior_predictive"] = lazily(_by_row(spec, positions, counts, samples))
     return xr.DataTree.from_dict(made)
+
+
+@dataclass
+class _Prior:
+    """One joint sample, which all the variables of the group share."""
+
+    spec: Specification
+    seed: int
+
+    def draws(self, name: str, shape: tuple[int, ...]) -> Floats:
+        return np.full((_PRIOR_DRAWS, *shape), np.nan) if self._sample is None else self._sample[name].values
+
+    @cached_property
+    def _sample(self) -> "xr.Dataset | None":
+        try:
+            # The tails of a shrinkage prior may overflow.
+            with np.errstate(all="ignore"):
+                draws = prior_draws(self.spec, _PRIOR_DRAWS, self.seed)
+                return groups(self.spec, draws, self.spec.terms)[0]["posterior"]
+        except ModelError as error:
+            # An error would stop the other groups from being loaded or written.
+            warnings.warn(f"The prior group of idata is NaN. {error}", GcstanWarning, stacklevel=2)
+            return None
+
+
+def _log_priors(spec: Specification, draws: Draws) -> dict[str, Any]:
+    """Top-level priors only, as power-scaling asks: those of effects and shrunk slopes are hierarchical."""
+    priors: list[tuple[str, Any, Floats]] = []
+    for predictor in spec.predictors:
+        linear = predictor.linear
+        contrasts = linear.prior_matrix @ pooled(draws.coefficients)[:, spec.slices[predictor.name]].T
+        priors += zip(linear.labels, linear.priors, contrasts, strict=True)
+    for own, values in zip(spec.hyperparameters, pooled(draws.hyperparameters).T, strict=True):
+        priors.append((own.label, own.prior, values))
+    taken, shape = set(_RESERVED), draws.coefficients.shape[:2]
+    return {
+        _claim(label, taken): (SAMPLE_DIMENSIONS, prior.logpdf(values).reshape(shape))
+        for label, prior, values in priors
+        if prior is not None
+    }
 
 
 def _counts(rows: Rows, positions: Ints) -> Floats:

@@ -25,8 +25,8 @@ from gcstan.latent.model import LatentModel
 from gcstan.results.pareto import log_mean_exp, log_sum_exp, smoothed_weights
 from gcstan.results.rows import Rows, stretches
 
-# The remaining importance ratios are mild, so few draws are needed.
-_DRAWS = 500
+# The remaining importance ratios are mild, so few draws are needed, and thinning leaves them independent.
+DRAWS = 500
 # Bounds on the third-order terms left out of the log density: the one aimed at, and the one that flags a row.
 _TOLERANCE, _INTOLERABLE = 0.05, 0.5
 _MOST_EXACT_ROWS = 32
@@ -50,7 +50,7 @@ class Integrator:
 
     def __init__(self, rows: Rows, positions: Ints) -> None:
         spec = rows.specification
-        kept = np.unique(np.linspace(0, len(rows.coefficients) - 1, _DRAWS).astype(int))
+        kept = np.unique(np.linspace(0, len(rows.coefficients) - 1, DRAWS).astype(int))
         thinned = replace(
             rows.draws, coefficients=rows.coefficients[None, kept], hyperparameters=rows.values[None, kept]
         )
@@ -114,7 +114,7 @@ class Integrator:
         return results
 
     def _by_draw(self, sets: Ints, *, pit: bool, held_out: bool) -> Iterator[tuple[slice, Floats]]:
-        for where in stretches(len(sets), max(len(self._positions), self._latent.size) // 8 + _DRAWS):
+        for where in stretches(len(sets), max(len(self._positions), self._latent.size) // 8 + DRAWS):
             with np.errstate(all="ignore"):
                 lines = zip(sets[where], self._lines(sets[where]), strict=True)
                 by_draw = [self._integrate(row, line, pit, held_out) for row, line in lines]

@@ -1,25 +1,42 @@
-"""Pareto-smoothed importance sampling for many rows at once (Vehtari et al. 2024, JMLR 25(72))."""
+"""ArviZ's Pareto-smoothed importance sampling (Vehtari et al. 2024, JMLR 25(72)), for draws × rows."""
+
+from contextlib import suppress
 
 import numpy as np
 
 from gcstan.arrays import Floats
 
-# Ratios that never exceed this multiple of their mean have no tail worth fitting.
+# Ratios that never exceed this multiple of their mean have no tail worth the time of fitting.
 _HARMLESS_RATIO = 4.0
 
 
-def smoothed_weights(log_ratios: Floats) -> tuple[Floats, Floats]:
-    """Normalised weights, draws × rows, and each row's Pareto k, which is 0 where the ratios barely vary."""
+def good_k(draws: int) -> float:
+    """The largest Pareto k at which this many draws give a reliable estimate, as in ``az.loo``."""
+    return float(min(1 - 1 / np.log10(max(draws, 2)), 0.7))
+
+
+def smoothed_weights(log_ratios: Floats, r_eff: float = 1.0) -> tuple[Floats, Floats]:
+    """Normalised weights, and each row's Pareto k, which is 0 where the ratios barely vary."""
     weights = log_ratios - log_ratios.max(axis=0)
     np.exp(weights, out=weights)
     shapes = np.zeros(weights.shape[1])
-    heavy = np.flatnonzero(~(weights.mean(axis=0) * _HARMLESS_RATIO >= 1))
-    if len(heavy):
-        smoothed = np.ascontiguousarray(weights.T[heavy])
-        shapes[heavy] = _smooth_tails(smoothed)
-        weights[:, heavy] = smoothed.T
+    for row in np.flatnonzero(~(weights.mean(axis=0) * _HARMLESS_RATIO >= 1)):
+        log_weights, shapes[row] = psis(log_ratios[:, row], r_eff)
+        weights[:, row] = np.exp(log_weights)
     weights *= 1 / weights.sum(axis=0)
     return weights, shapes
+
+
+def psis(log_ratios: Floats, r_eff: float) -> tuple[Floats, float]:
+    """One row's log weights and k. A tail that is too short, or made of ties, is left as it is with k = ∞."""
+    from arviz_stats.base import array_stats
+
+    with suppress(ValueError, IndexError), np.errstate(all="ignore"):
+        # ArviZ takes log-likelihoods, which are minus the log ratios.
+        log_weights, shape = array_stats.psislw(-log_ratios, r_eff=r_eff)  # type: ignore[no-untyped-call]
+        if np.isfinite(shape):
+            return log_weights, float(shape)
+    return log_ratios - log_ratios.max(), np.inf
 
 
 def log_sum_exp(values: Floats) -> Floats:
@@ -32,37 +49,3 @@ def log_mean_exp(values: Floats) -> Floats:
     """Over the first axis: the log of the mean, and the effective number of terms that it rests on."""
     total = log_sum_exp(values)
     return np.array([total - np.log(len(values)), np.exp(2 * total - log_sum_exp(2 * values))])
-
-
-def _smooth_tails(ratios: Floats) -> Floats:
-    """Replace each row's largest ratios, in place, by the quantiles of a generalised Pareto fit."""
-    count = ratios.shape[1]
-    length = int(min(count / 5, 3 * np.sqrt(count)))
-    if length < 5:
-        return np.full(len(ratios), np.inf)
-    top = np.argpartition(ratios, count - length - 1, axis=1)[:, -length - 1 :]
-    top = np.take_along_axis(top, np.take_along_axis(ratios, top, 1).argsort(axis=1), 1)
-    largest = np.take_along_axis(ratios, top, 1)
-    cutoff, tail = largest[:, :1], largest[:, 1:]
-    # A tail of ties or of underflows gives NaN, and is left as it is.
-    with np.errstate(all="ignore"):
-        shape, scale = _fit_pareto(tail - cutoff)
-        survival = 1 - (np.arange(length) + 0.5) / length
-        fitted = np.minimum(cutoff + scale * np.expm1(-shape * np.log(survival)) / shape, 1)
-    usable = np.isfinite(fitted).all(axis=1, keepdims=True)
-    np.put_along_axis(ratios, top[:, 1:], np.where(usable, fitted, tail), 1)
-    return np.where(usable, shape, np.inf)[:, 0]
-
-
-def _fit_pareto(excess: Floats) -> tuple[Floats, Floats]:
-    """Zhang and Stephens's (2009) estimate from sorted rows, with PSIS's weak prior on the shape."""
-    length = excess.shape[1]
-    points = 30 + int(np.sqrt(length))
-    quartile = excess[:, [int(length / 4 + 0.5) - 1]]
-    grid = 1 / excess[:, -1:] + (1 - np.sqrt(points / (np.arange(points) + 0.5))) / (3 * quartile)
-    shapes = np.log1p(-grid[:, :, None] * excess[:, None, :]).mean(axis=2)
-    profile = length * (np.log(-grid / shapes) - shapes - 1)
-    weights = np.exp(profile - profile.max(axis=1, keepdims=True))
-    best = np.sum(grid * weights, axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)
-    shape = np.log1p(-best * excess).mean(axis=1, keepdims=True)
-    return (length * shape + 5) / (length + 10), -shape / best

@@ -7,46 +7,48 @@ from gcstan.engines.draws import Pointwise
 from gcstan.families.base import Parameters
 from gcstan.families.likelihood import Likelihood
 from gcstan.latent.rows import merge_rows
-from gcstan.results.integrated import Integrator
-from gcstan.results.pareto import smoothed_weights
+from gcstan.results.integrated import DRAWS, Integrator
+from gcstan.results.pareto import good_k, psis, smoothed_weights
 from gcstan.results.rows import Rows
+from gcstan.results.summary import relative_efficiency
 
-# Above this Pareto k an estimate is unreliable.
-_BAD_SHAPE = 0.7
 # The estimate of k is noisy, and far too low when the draws miss the tail altogether. In a Gaussian model the
 # true k is the row's leverage. So a row is integrated as soon as any of the three is doubtful.
 _DOUBTFUL_SHAPE, _DOUBTFUL_LEVERAGE, _DOUBTFUL_VARIANCE = 0.5, 0.4, 0.4
 
 
 def from_draws(rows: Rows, *, pit: bool) -> Pointwise:
-    """Without ``pit`` its bounds are NaN, which saves evaluating the cdf."""
+    """Without ``pit`` its bounds are NaN, as is Pareto k where nothing needs smoothing. That is quicker."""
     observed = rows.likelihood.observed
     positions, sets = merge_rows(rows.specification)
     copies = np.bincount(sets, rows.likelihood.weights[observed])
     # Rows with equal counts and similar predictors are evaluated fastest together.
     order = np.lexsort([rows.mean_link[positions], rows.likelihood.low[positions]])
-    values, leverage = np.empty((6, len(positions))), np.empty(len(positions))
+    values, leverage = np.empty((7, len(positions))), np.empty(len(positions))
+    r_eff = relative_efficiency(rows.specification, rows.draws)
     for where, likelihood, parameters in rows.chunks(positions[order]):
-        values[:, order[where]] = _importance_sampled(likelihood, parameters, copies[order[where]], pit)
-        leverage[order[where]] = _leverage(likelihood, parameters)
+        own = order[where]
+        values[:, own] = _importance_sampled(likelihood, parameters, copies[own], r_eff, pit)
+        leverage[own] = _leverage(likelihood, parameters)
 
-    variance, shape = values[1], values[5]
+    variance, shape, draws = values[1], values[6], len(rows.coefficients)
+    reliable = shape <= good_k(draws)
     safe = (shape <= _DOUBTFUL_SHAPE) & (leverage <= _DOUBTFUL_LEVERAGE) & (variance <= _DOUBTFUL_VARIANCE)
-    doubtful = np.flatnonzero(~safe & (copies > 0))
+    doubtful = np.flatnonzero(~(safe & reliable) & (copies > 0))
     if len(doubtful):
         integrated = Integrator(rows, positions).leave_out(doubtful, pit=pit)
-        usable = np.isfinite(integrated[0]) & (integrated[2] <= np.maximum(shape[doubtful], _BAD_SHAPE))
         # Where the quadrature fails too, a plain estimate with a high leverage is not to be trusted.
-        values[5] = np.maximum(shape, leverage)
-        values[3:, doubtful[usable]] = integrated[:, usable]
+        reliable &= leverage <= good_k(draws)
+        is_good = integrated[2] <= good_k(min(draws, DRAWS))
+        is_less_bad = ~reliable[doubtful] & (integrated[2] <= shape[doubtful])
+        usable = np.isfinite(integrated[0]) & (is_good | is_less_bad)
+        values[3:6, doubtful[usable]], reliable[doubtful[usable]] = integrated[:, usable], is_good[usable]
 
-    whole = np.full((6, len(observed)), np.nan)
-    whole[:, observed] = values[:, sets]
-    mean, variance, log_mean, log_cpo, below, shape = whole
-    unreliable = observed & ~(shape <= _BAD_SHAPE)
-    return Pointwise(
-        mean, variance, log_mean, log_cpo, below, np.minimum(below + np.exp(log_cpo), 1), unreliable
-    )
+    whole = np.full((7, len(observed)), np.nan)
+    whole[:, observed] = np.vstack([values[:6], reliable])[:, sets]
+    mean, variance, log_mean, log_cpo, below, pareto_k, reliable = whole
+    at_most = np.minimum(below + np.exp(log_cpo), 1)
+    return Pointwise(mean, variance, log_mean, log_cpo, below, at_most, reliable == 0, pareto_k)
 
 
 def _leverage(likelihood: Likelihood, parameters: Parameters) -> Floats:
@@ -55,17 +57,24 @@ def _leverage(likelihood: Likelihood, parameters: Parameters) -> Floats:
     return np.asarray(-likelihood.derivatives(centre)[2] * parameters.eta.var(axis=0))
 
 
-def _importance_sampled(likelihood: Likelihood, parameters: Parameters, copies: Floats, pit: bool) -> Floats:
-    """Mean, variance and log mean of the log-likelihood; log CPO, P(Y < y) and Pareto k."""
+def _importance_sampled(
+    likelihood: Likelihood, parameters: Parameters, copies: Floats, r_eff: float, pit: bool
+) -> Floats:
+    """The log-likelihood's mean, variance and log mean; log CPO, P(Y < y); Pareto k to show and to act on."""
     log_likelihood = likelihood.log_likelihood_many(parameters)
     count, peak = len(log_likelihood), log_likelihood.max(axis=0)
     below_peak = log_likelihood - peak
     relative, gap = np.exp(below_peak), below_peak.mean(axis=0)
     # One observation is left out, or the whole row if it weighs less.
-    weights, shape = smoothed_weights(below_peak * -np.minimum(copies, 1))
-    below = np.full(len(peak), np.nan)
+    log_ratios = below_peak * -np.minimum(copies, 1)
+    weights, shape = smoothed_weights(log_ratios, r_eff)
+    below, shown = np.full(len(peak), np.nan), np.where(shape == 0, np.nan, shape)
     if pit:
         below = np.einsum("ij,ij->j", weights, likelihood.cdf_bounds(parameters)[0])
+        varying = (shape == 0) & log_ratios.any(axis=0)
+        shown[varying] = [psis(column, r_eff)[1] for column in log_ratios.T[varying]]
     variance = (np.einsum("ij,ij->j", below_peak, below_peak) - count * gap**2) / max(count - 1, 1)
     log_cpo = peak + np.log(np.einsum("ij,ij->j", weights, relative))
-    return np.array([peak + gap, variance, peak + np.log(relative.mean(axis=0)), log_cpo, below, shape])
+    return np.array(
+        [peak + gap, variance, peak + np.log(relative.mean(axis=0)), log_cpo, below, shown, shape]
+    )

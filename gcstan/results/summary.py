@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gcstan.arrays import Floats
-from gcstan.engines.convergence import diagnose
+from gcstan.engines.convergence import diagnose, ess
 from gcstan.engines.draws import Draws
 from gcstan.results.rows import labelled_values
 from gcstan.results.tables import pooled, table
@@ -32,6 +32,14 @@ def parameter_draws(spec: Specification, draws: Draws) -> dict[str, Floats]:
     for term in spec.terms:
         parameters |= term.reported(values)
     return parameters
+
+
+def relative_efficiency(spec: Specification, draws: Draws) -> float:
+    """Effective draws for each draw, averaged over the parameters: ArviZ's ``r_eff``."""
+    if not draws.markov:
+        return 1.0
+    stacked = np.stack(list(parameter_draws(spec, draws).values()), axis=-1)
+    return float(np.nan_to_num(ess(stacked, "mean").mean() / stacked[..., 0].size, nan=1.0))
 
 
 def summary(spec: Specification, draws: Draws) -> pd.DataFrame:

@@ -5,13 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from gcstan.engines.convergence import MAX_R_HAT, MIN_ESS
 from gcstan.engines.draws import Draws
 from gcstan.results.rows import Rows
 from gcstan.specification import Specification
 from gcstan.terms.saturation import terms_for_each_row
 
-MAX_R_HAT = 1.01
-MIN_ESS = 400
 # With fewer independent draws, each end of a 95% interval rests on one or two of them.
 MIN_DRAWS = 100
 # The posterior probability at which a departure from Poisson is called clear.

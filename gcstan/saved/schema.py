@@ -136,5 +136,6 @@ KINDS = {
     "pointwise": Kind(
         Pointwise,
         "mean_log_likelihood variance_log_likelihood log_mean_likelihood log_cpo pit_low pit_high unreliable",
+        pareto_k=None,
     ),
 }

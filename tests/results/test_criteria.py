@@ -1,26 +1,51 @@
 from dataclasses import replace
 
+import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
-from arviz_stats.base import array_stats
 from scipy import special, stats
 
 from gcstan import Fit, GcstanWarning, compare
 from gcstan.errors import DataError, ModelError
 from gcstan.formula.build import build_specification
-from gcstan.results.pareto import smoothed_weights
+from gcstan.results.pareto import good_k, smoothed_weights
 from tests.results.exact import RandomIntercepts
 from tests.results.made import draws_of, made_fit
 
 
-def test_pareto_smoothing_equals_arviz():
-    log_ratios = np.random.default_rng(0).normal(size=(1000, 6)) * [1, 1.5, 2, 3, 4, 6]
-    weights, shapes = smoothed_weights(log_ratios)
-    # ArviZ's takes log-likelihoods, which are minus the log ratios.
-    log_weights, expected = array_stats.psislw(-log_ratios.T, r_eff=1)
-    np.testing.assert_allclose(shapes, expected, atol=0.03)
-    np.testing.assert_allclose(np.log(weights.T), log_weights, atol=0.1)
+def test_pareto_k_and_the_smoothed_estimates_are_those_of_arviz_loo():
+    fit = made_fit("y ~ z + offset(log(exposure))", family="poisson", draws=1000)
+    # Each draw twice, so that r_eff matters.
+    twice = {
+        name: np.repeat(getattr(fit.draws, name), 2, axis=1) for name in ("coefficients", "hyperparameters")
+    }
+    twice["coefficients"] += np.random.default_rng(0).normal(0, 1e-3, twice["coefficients"].shape)
+    fit = Fit(fit.specification, replace(fit.draws, **twice))
+    ours, theirs = fit.pointwise(), az.loo(fit.idata)
+    plain = (theirs.pareto_k.to_numpy() <= 0.5) & (ours["p_waic"] <= 0.4)
+    assert plain.sum() > 50
+    np.testing.assert_allclose(ours["pareto_k"][plain], theirs.pareto_k[plain.to_numpy()], atol=1e-9)
+    assert good_k(2000) == theirs.good_k
+    log_likelihood = np.concatenate(fit.idata.log_likelihood["y"].to_numpy())
+    weights, shapes = smoothed_weights(-log_likelihood, r_eff=0.5)
+    smoothed, expected = shapes != 0, az.loo(fit.idata, reff=0.5).elpd_i.to_numpy()
+    assert smoothed.any()
+    log_cpo = special.logsumexp(log_likelihood, axis=0, b=weights)
+    np.testing.assert_allclose(log_cpo[smoothed], expected[smoothed], atol=1e-12)
+
+
+def test_pareto_k_is_the_shape_of_a_pareto_tail():
+    shapes = np.array([0.3, 0.6, 1.0])
+    log_ratios = shapes * np.random.default_rng(0).exponential(size=(100_000, 1))
+    np.testing.assert_allclose(smoothed_weights(log_ratios)[1], shapes, atol=0.1)
+
+
+@pytest.mark.parametrize("log_ratios", [[0] * 9 + [9], [0] * 900 + [9] * 100, [-np.inf] * 99 + [0]])
+def test_a_tail_that_cannot_be_fitted_keeps_its_weights_and_is_flagged(log_ratios):
+    weights, shapes = smoothed_weights(np.array(log_ratios, dtype=float)[:, None])
+    np.testing.assert_allclose(weights[:, 0], special.softmax(log_ratios))
+    assert shapes[0] == np.inf
 
 
 def test_criteria_follow_their_definitions(data):
@@ -65,7 +90,7 @@ def test_cpo_is_right_where_importance_sampling_fails(members, level):
 
 def test_a_row_that_decides_the_dispersion_is_flagged(data):
     data = data.assign(y=data["y"].mask(data.index == 105, 80))
-    with pytest.warns(GcstanWarning, match=r"unreliable for 1 of the rows \(105\)"):
+    with pytest.warns(GcstanWarning, match=r"unreliable for 1 of the rows \(105\), whose Pareto k reaches"):
         made_fit("y ~ z", data, draws=1000).criteria()
 
 

@@ -77,7 +77,7 @@ def test_draws_by_rows_are_computed_when_first_read(monkeypatch):
 
 def test_huge_weights_are_not_expanded_for_arviz(data):
     fit = made_fit("y | weights(n) ~ z", data.assign(n=10**9))
-    assert set(fit.idata.children) == {"posterior", "observed_data"}
+    assert set(fit.idata.children) == {"posterior", "prior", "log_prior", "observed_data"}
     with pytest.raises(ModelError, match="observations, as the weights count them"):
         fit.to_idata(log_likelihood=True)
 

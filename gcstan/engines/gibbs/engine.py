@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 
 from gcstan.arrays import Floats, Sparse
 from gcstan.engines.catalogue import GIBBS
-from gcstan.engines.convergence import MAX_R_HAT, MIN_ESS, diagnose
+from gcstan.engines.convergence import MAX_R_HAT, MIN_ESS, diagnose, ess, r_hat
 from gcstan.engines.draws import Draws, Settings
 from gcstan.engines.gibbs.sampler import Problem, Sampler
 from gcstan.engines.gibbs.variances import learnt_facts
@@ -58,10 +58,10 @@ def sample_many(specifications: Sequence[Specification], settings: Settings) -> 
     for index, (own, states) in enumerate(zip(prepared, kept, strict=True)):
         theta, sigmas, log_variances = np.split(states, [size, size + 1], axis=-1)
         coefficients = (theta.reshape(-1, size) @ own.basis.T + own.origin).reshape(theta.shape)
-        ess, _, r_hat = diagnose(np.concatenate([coefficients, sigmas], axis=-1))
+        reported = np.concatenate([coefficients, sigmas], axis=-1)
         facts: dict[str, float | int | str] = {
-            "min_ess_bulk": float(np.fmin.reduce(ess)),
-            "max_r_hat": float(np.fmax.reduce(r_hat)),
+            "min_ess_bulk": float(np.fmin.reduce(ess(reported))),
+            "max_r_hat": float(np.fmax.reduce(r_hat(reported))),
             "thinning": thinning,
         }
         extras = {}
@@ -107,8 +107,8 @@ def _run(sampler: Sampler, settings: Settings) -> tuple[Floats, int]:
 
 def _converged(kept: Floats) -> bool:
     """With a margin, since users read the coefficients in other coordinates."""
-    ess_bulk, ess_tail, r_hat = np.concatenate([diagnose(states) for states in kept], axis=1)
-    return not np.any((np.minimum(ess_bulk, ess_tail) < 1.25 * MIN_ESS) | (r_hat - 1 > 0.8 * (MAX_R_HAT - 1)))
+    bulk, tail, r_hats = np.concatenate([diagnose(states) for states in kept], axis=1)
+    return not np.any((np.minimum(bulk, tail) < 1.25 * MIN_ESS) | (r_hats - 1 > 0.8 * (MAX_R_HAT - 1)))
 
 
 def _prepare(specification: Specification) -> _Prepared:

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from gcstan import limits
 from gcstan.arrays import Floats
-from gcstan.engines.convergence import MAX_R_HAT, MIN_ESS, bulk_diagnostics
+from gcstan.engines.convergence import MAX_R_HAT, MIN_ESS, ess, r_hat
 from gcstan.engines.draws import Draws, Settings
 from gcstan.engines.nuts.chains import Chain, Job, Runner, running
 from gcstan.engines.nuts.program import Program
@@ -207,10 +207,10 @@ def _run(spec: Specification, runner: Runner, jobs: list[Job], before: _Run | No
     reported = [
         values["coefficients"][..., spec.slices[p.name]] @ p.linear.to_reported.T for p in spec.predictors
     ]
-    ess, r_hat = np.hstack(
-        [bulk_diagnostics(x) for x in (values["coefficients"], values["hyper"], *reported)]
+    sizes, r_hats = np.hstack(
+        [(ess(x), r_hat(x)) for x in (values["coefficients"], values["hyper"], *reported)]
     )
-    return _Run(values, onward, float(np.fmin.reduce(ess)), float(np.fmax.reduce(r_hat)))
+    return _Run(values, onward, float(np.fmin.reduce(sizes)), float(np.fmax.reduce(r_hats)))
 
 
 def _onward(job: Job, chain: Chain) -> Job:
