@@ -36,7 +36,7 @@ def diagnose(draws: Floats) -> tuple[Floats, Floats, Floats]:
 
 def _each(name: str, draws: Floats, **options: Any) -> Floats:
     # It takes half a second to import, and a Laplace fit has no use for it.
-    from arviz_stats.base import array_stats
+    from arviz_stats.base.array import array_stats
 
     values = np.full(draws.shape[2], np.nan)
     if draws.shape[1] >= _FEWEST_DRAWS:

@@ -86,15 +86,16 @@ def _ranks(draws: Floats, title: str, axes: Axes) -> None:
     # Ranks say nothing about a parameter that never moved, and ArviZ cannot scale them.
     if np.ptp(draws) > 0:
         tree, collection = _on(axes, draws, None, {"color": ["chain"], "overlay": ["chain"]})
-        visuals: Any = {
-            "ecdf_lines": {"width": 0.9},
-            "remove_axis": False,
-            "p_value_text": {"text": _test_result},
-        }
+        visuals: Any = {"ecdf_lines": {"width": 0.9}, "remove_axis": False}
         with warnings.catch_warnings():
             # About ArviZ's own use of xarray, which the user can do nothing about.
             warnings.filterwarnings("ignore", "Dataset.to_array is deprecated")
             arviz_plots.plot_rank(tree, plot_collection=collection, visuals=visuals | _NO_LABELS)
+        # This plot neither returns its p-value nor lets its label be chosen.
+        ranks = tree.posterior["value"].azstats.compute_ranks(dim=["chain", "draw"], relative=True)
+        p = float(ranks.azstats.mchain_uniformity_test(dim=["chain", "draw"])[0])
+        for text in axes.texts:
+            text.set_text(_test_result(p))
         _restyle(axes)
 
 

@@ -96,7 +96,7 @@ def inference_data(
     variables = {
         name: (
             own.dims,
-            Deferred(partial(prior.draws, name, own.shape[2:]), (1, _PRIOR_DRAWS, *own.shape[2:])),
+            Deferred(partial(prior.draws, str(name), own.shape[2:]), (1, _PRIOR_DRAWS, *own.shape[2:])),
         )
         for name, own in posterior.items()
     }

@@ -29,7 +29,7 @@ def smoothed_weights(log_ratios: Floats, r_eff: float = 1.0) -> tuple[Floats, Fl
 
 def psis(log_ratios: Floats, r_eff: float) -> tuple[Floats, float]:
     """One row's log weights and k. A tail that is too short, or made of ties, is left as it is with k = ∞."""
-    from arviz_stats.base import array_stats
+    from arviz_stats.base.array import array_stats
 
     with suppress(ValueError, IndexError), np.errstate(all="ignore"):
         # ArviZ takes log-likelihoods, which are minus the log ratios.

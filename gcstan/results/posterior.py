@@ -161,7 +161,7 @@ class Posterior:
         return criteria.criteria(self.specification, self.draws, self._checked(pit=False, refit=refit))
 
     def pointwise(self, *, refit: bool = False) -> pd.DataFrame:
-        """Each row's share of the criteria, its CPO, PIT bounds and Pareto k, and whether it is unreliable."""
+        """Each row's share of the criteria, its CPO, PIT bounds, Pareto k and ``unreliable`` flag."""
         return criteria.by_row(self.specification, self.draws, self.leave_one_out(pit=True, refit=refit))
 
     def pit(self, *, seed: int | None = None, refit: bool = False) -> pd.Series:

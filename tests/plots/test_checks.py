@@ -1,11 +1,14 @@
 """The predictive checks agree with exact probabilities, under every wrapper."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gcstan import Fit
 from gcstan.families.likelihood import make_likelihood
 from gcstan.families.registry import get_family
 from gcstan.plots import checks
@@ -96,3 +99,12 @@ def test_any_counts_get_a_readable_number_of_bars(counts):
     assert (np.diff(edges) >= 1).all()
     assert edges[0] <= min(counts)
     assert edges[0] > 0 or edges[1] == 1
+
+
+def test_the_tests_of_uniformity_are_labelled_without_an_alpha():
+    fit = made_fit("y ~ z")
+    apart = replace(fit.draws, hyperparameters=fit.draws.hyperparameters * np.array([1, 2])[:, None, None])
+    figures = [Fit(fit.specification, apart).plot("convergence", parameters=["z", "alpha"]), fit.plot("pit")]
+    mixed, stuck, pit = (text.get_text() for each in figures for axes in each.axes for text in axes.texts)
+    assert stuck == "Test of uniformity: p<0.01"
+    assert mixed.startswith("Test of uniformity: p=") and pit.startswith("Test of uniformity: p")
