@@ -1,6 +1,7 @@
 """What every engine is asked for, and what it returns."""
 
 from dataclasses import dataclass
+from typing import TypedDict
 
 import numpy as np
 
@@ -36,6 +37,26 @@ class Pointwise(Record):
     pareto_k: Floats | None = None
 
 
+class Facts(TypedDict, total=False):
+    """What an engine may say about its run. The keys are public, and are saved."""
+
+    stan_code: str
+    log_marginal_likelihood: float
+    learnt_prior: str
+    # Of Markov chains. The first two cover every coefficient, and not only the summary's.
+    min_ess_bulk: float
+    max_r_hat: float
+    restarts: int
+    thinning: int
+    # The Laplace engine's evaluations, and its checks of itself.
+    points: int
+    skewness: float
+    scale_bias: float
+    unsettled_share: float
+    interpolation_error: float
+    hyperparameter_draws: float
+
+
 class Draws(Record):
     """Posterior draws, with chain and draw as the first two axes of every array."""
 
@@ -51,8 +72,7 @@ class Draws(Record):
     sample_stats: dict[str, Floats]
     # Further parameters, such as a shrinkage prior's local variances.
     extras: dict[str, Floats]
-    # Facts about the run, such as `log_marginal_likelihood` and `stan_code`.
-    facts: dict[str, float | int | str]
+    facts: Facts
     # Reasons not to trust the fit that only the engine can know, each with what to do.
     problems: tuple[str, ...] = ()
     # Set by an engine that gets these more cheaply than they can be had from the draws.

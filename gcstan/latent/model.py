@@ -49,11 +49,6 @@ class Conditional:
         product = design.T @ (sparse.diags_array(self.weights) @ design)
         return sparse.csr_array((product + product.T) / 2)
 
-    @cached_property
-    def gradient(self) -> Floats:
-        """Of the log-likelihood, with respect to the coefficients."""
-        return self.latent.pattern.transposed_times(self.slopes)
-
 
 class _Iterate(NamedTuple):
     coefficients: Floats

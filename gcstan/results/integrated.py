@@ -51,10 +51,7 @@ class Integrator:
     def __init__(self, rows: Rows, positions: Ints) -> None:
         spec = rows.specification
         kept = np.unique(np.linspace(0, len(rows.coefficients) - 1, DRAWS).astype(int))
-        thinned = replace(
-            rows.draws, coefficients=rows.coefficients[None, kept], hyperparameters=rows.values[None, kept]
-        )
-        self._rows, self._positions = replace(rows, draws=thinned), positions
+        self._rows, self._positions = replace(rows, draws=rows.draws.take(kept)), positions
         # Coefficients under a shrinkage prior are held still, since that prior is not quadratic.
         self._linear = spec.predictors[0].linear
         self._latent = LatentModel(spec, np.full(len(self._linear.shrunk), 1e-12))

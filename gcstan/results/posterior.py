@@ -73,8 +73,7 @@ class Posterior:
     @property
     def stan_code(self) -> str | None:
         """The program that was run, or None for a method that runs none."""
-        code = self.draws.facts.get("stan_code")
-        return None if code is None else str(code)
+        return self.draws.facts.get("stan_code")
 
     @property
     def terms(self) -> tuple[str, ...]:

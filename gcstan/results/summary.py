@@ -25,7 +25,8 @@ def parameter_draws(spec: Specification, draws: Draws) -> dict[str, Floats]:
         if predictor.name == "dispersion":
             # The hyperparameter is the dispersion at the centre of the covariates, not at their zero.
             at_origin = draws.coefficients[..., spec.slices["dispersion"]] @ predictor.linear.origin
-            parameters["dispersion:Intercept"] = np.log(draws.hyperparameters[..., 0]) + at_origin
+            at_centre = np.log(spec.dispersion_in(draws.hyperparameters)[..., 0])
+            parameters["dispersion:Intercept"] = at_centre + at_origin
         parameters |= linear_draws(spec, draws, predictor)
     if spec.dispersion is not None:
         parameters[spec.dispersion.label] = values[spec.dispersion.label]

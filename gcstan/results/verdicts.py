@@ -33,8 +33,8 @@ def convergence(draws: Draws, summary: pd.DataFrame) -> tuple[bool, str]:
     faults, good = [], "Approximate posterior: its own checks passed, and there are no chains to converge."
     if draws.markov:
         # NaN, from a chain that never moved, passes through min and max and fails both comparisons.
-        r_hat = np.max([*summary["r_hat"], float(draws.facts.get("max_r_hat", 0))])
-        ess = np.min([*summary["ess_bulk"], float(draws.facts.get("min_ess_bulk", np.inf))])
+        r_hat = np.max([*summary["r_hat"], draws.facts.get("max_r_hat", 0)])
+        ess = np.min([*summary["ess_bulk"], draws.facts.get("min_ess_bulk", np.inf)])
         faults = _chain_faults(draws, r_hat, ess)
         good = f"Converged: largest R-hat {r_hat:.3f}, smallest bulk ESS {ess:,.0f}"
         good += ", no divergences." if "diverging" in draws.sample_stats else "."
@@ -66,7 +66,7 @@ def dispersion(spec: Specification, draws: Draws) -> str:
     name = spec.likelihood.family.dispersion
     if name is None:
         return "Dispersion is fixed at Poisson's; the gamma-count family would estimate it."
-    values = draws.hyperparameters[..., 0]
+    values = spec.dispersion_in(draws.hyperparameters)
     low, median, high = np.quantile(values, [0.025, 0.5, 0.975])
     estimate = f"{median:.3g} (95% interval {low:.3g} to {high:.3g})"
     varies = any(predictor.name == "dispersion" for predictor in spec.predictors)

@@ -67,7 +67,7 @@ def test_the_conditional_is_the_dense_laplace_approximation(formula):
     direction = basis @ rng.normal(size=basis.shape[1])
     slope = slope_along(spec, found.mode, latent.values(free), direction)
     assert slope == pytest.approx(direction @ prior @ centred, abs=1e-3)
-    assert slope == pytest.approx(direction @ found.gradient, abs=0.05)
+    assert slope == pytest.approx(direction @ (latent.stacked_design.T @ found.slopes), abs=0.05)
     ratio = np.linalg.slogdet(basis.T @ prior @ basis)[1] - np.linalg.slogdet(precision)[1]
     expected = log_likelihood(spec, found.mode, latent.values(free)) + (ratio - centred @ prior @ centred) / 2
     assert found.log_marginal == pytest.approx(expected, abs=1e-6)
@@ -162,7 +162,8 @@ def test_no_hyperparameters_and_more_columns_than_rows():
     latent = LatentModel(spec, shrunk_variances=np.full(60, 0.25))
     mode = find_mode(latent)
     assert mode.covariance.shape == (0, 0)
-    np.testing.assert_allclose(mode.conditional.gradient[1:], 4 * mode.conditional.mode[1:], atol=5e-3)
+    gradient = latent.stacked_design.T @ mode.conditional.slopes
+    np.testing.assert_allclose(gradient[1:], 4 * mode.conditional.mode[1:], atol=5e-3)
 
 
 @pytest.mark.parametrize(

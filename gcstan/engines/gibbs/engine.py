@@ -12,7 +12,7 @@ from tqdm.auto import tqdm
 from gcstan.arrays import Floats, Sparse
 from gcstan.engines.catalogue import GIBBS
 from gcstan.engines.convergence import MAX_R_HAT, MIN_ESS, diagnose, ess, r_hat
-from gcstan.engines.draws import Draws, Settings
+from gcstan.engines.draws import Draws, Facts, Settings
 from gcstan.engines.gibbs.sampler import Problem, Sampler
 from gcstan.engines.gibbs.variances import learnt_facts
 from gcstan.errors import FitError, ModelError
@@ -59,7 +59,7 @@ def sample_many(specifications: Sequence[Specification], settings: Settings) -> 
         theta, sigmas, log_variances = np.split(states, [size, size + 1], axis=-1)
         coefficients = (theta.reshape(-1, size) @ own.basis.T + own.origin).reshape(theta.shape)
         reported = np.concatenate([coefficients, sigmas], axis=-1)
-        facts: dict[str, float | int | str] = {
+        facts: Facts = {
             "min_ess_bulk": float(np.fmin.reduce(ess(reported))),
             "max_r_hat": float(np.fmax.reduce(r_hat(reported))),
             "thinning": thinning,

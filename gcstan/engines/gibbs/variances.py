@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import digamma, ndtri, polygamma
 
 from gcstan.arrays import Floats, Mask
+from gcstan.engines.draws import Facts
 from gcstan.engines.gibbs.variates import log_gig
 from gcstan.priors.shrinkage import SHAPE_RANGE, Layers, Shrinkage
 
@@ -175,7 +176,7 @@ def maximise(prior: Shrinkage, layers: Layers, mean_log: Floats, mean: Floats) -
     return shapes, free * np.log(shapes / mean)
 
 
-def learnt_facts(prior: Shrinkage, layers: Layers) -> dict[str, float | int | str]:
+def learnt_facts(prior: Shrinkage, layers: Layers) -> Facts:
     """The prior that a fit used once learning had stopped, spelt so that it can be given again."""
     if not (prior.learns_shapes or prior.learns_rate):
         return {}

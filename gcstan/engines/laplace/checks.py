@@ -4,7 +4,7 @@ import numpy as np
 
 from gcstan.arrays import Floats
 from gcstan.engines.catalogue import LAPLACE
-from gcstan.engines.draws import resample
+from gcstan.engines.draws import Facts, resample
 from gcstan.engines.laplace.averages import Averages
 from gcstan.engines.laplace.importance import FINAL, moments
 from gcstan.engines.laplace.propagation import Propagation, Sweep
@@ -31,7 +31,7 @@ class Checks:
         self._averages = averages
         self._departures: dict[int, tuple[float, float]] = {}
 
-    def measures(self, target: int) -> dict[str, float]:
+    def measures(self, target: int) -> Facts:
         surrogate, sample = self._averages.surrogate, self._averages.sample
         weights = self._averages.point_shares[target]
         typical = int(weights.argmax())
@@ -54,7 +54,7 @@ class Checks:
         }
 
 
-def problems(found: dict[str, float]) -> tuple[str, ...]:
+def problems(found: Facts) -> tuple[str, ...]:
     reasons = []
     if not found["skewness"] <= LARGEST_SKEWNESS:
         reasons.append(

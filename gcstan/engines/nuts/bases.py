@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from gcstan.arrays import Floats, Ints, Sparse
-from gcstan.engines.nuts.groups import SMALL, WhitenedGroup, run_blocks, within_runs
+from gcstan.engines.nuts.groups import SMALL, WhitenedGroup, regular, run_blocks, within_runs
 from gcstan.linalg import Cholesky
 
 # An exact eigenbasis triples the scales' effective draws, which up to this size pays for a dense product.
@@ -87,10 +87,7 @@ def make_basis(group: WhitenedGroup, curvature: Sparse, weights: Floats, uncerta
         space = _free_space(group)
         vectors = linalg.eigh(space.T @ (prior @ space), space.T @ (precision @ space))[1]
         return Basis(space.shape[1], (_padded(space @ vectors),), natural, precision)
-    # The null directions that constraints remove are lifted, so that a factorisation exists.
-    return _sparse_basis(
-        group, sparse.csr_array(precision + sparse.diags_array(1e-13 * precision.diagonal()))
-    )
+    return _sparse_basis(group, regular(precision))
 
 
 def _free_space(group: WhitenedGroup) -> Floats:

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from gcstan.arrays import Floats, Ints, Sparse
-from gcstan.linalg import constrained_solve, widen
+from gcstan.linalg import Cholesky, constrained_solve, widen
 from gcstan.specification import Specification
 
 # Up to this size, dense algebra costs less than the likelihood does.
@@ -145,6 +145,11 @@ def run_blocks(matrix: Sparse, width: int) -> Floats:
     return blocks
 
 
+def regular(precision: Sparse) -> Sparse:
+    """Lift the null directions that constraints remove, so that a factorisation exists."""
+    return sparse.csr_array(precision + sparse.diags_array(1e-13 * precision.diagonal()))
+
+
 def eliminate(groups: list[WhitenedGroup], curvature: Sparse, weights: Floats) -> list[Curvature]:
     """Integrate the groups out, from the last to the first."""
     earlier = np.ones(curvature.shape[0])
@@ -176,6 +181,12 @@ def _explained(group: WhitenedGroup, share: Curvature, weights: Floats) -> Spars
         # The earlier groups then look better known than they are, which lengthens trajectories only.
         return sparse.csr_array((coupling.shape[1],) * 2)
     dense = coupling[:, columns].toarray()
-    explained = dense.T @ constrained_solve(precision, group.constraints, dense)
-    size = coupling.shape[1]
+    if group.size <= SMALL:
+        solved = constrained_solve(precision, group.constraints, dense)
+    else:
+        # Conditioning by kriging is not exact, but is several times faster on a large field.
+        factor = Cholesky(regular(precision))
+        solved, normals = factor.solve(dense), factor.solve(group.constraints.T.toarray())
+        solved -= normals @ np.linalg.solve(group.constraints @ normals, group.constraints @ solved)
+    explained, size = dense.T @ solved, coupling.shape[1]
     return widen(widen((explained + explained.T) / 2, columns, size).T, columns, size)

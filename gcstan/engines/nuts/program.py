@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from gcstan.arrays import Floats
+from gcstan.engines.draws import Facts
 from gcstan.engines.nuts.groups import shrunk_positions
 from gcstan.engines.nuts.matrices import matrix_data, starts
 from gcstan.engines.nuts.whitening import Whitening
@@ -50,8 +51,9 @@ class Program:
         return len(shrunk_positions(self.spec)) > 0
 
     @property
-    def facts(self) -> dict[str, Any]:
-        return dict(self._shrinkage.facts) if self.has_shrinkage else {}
+    def facts(self) -> Facts:
+        facts: Facts = self._shrinkage.facts if self.has_shrinkage else {}
+        return facts
 
     def initial(self, rng: np.random.Generator) -> dict[str, Any]:
         """A draw from the Gaussian approximation."""

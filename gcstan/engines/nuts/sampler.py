@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from gcstan import limits
 from gcstan.arrays import Floats
+from gcstan.engines.catalogue import NUTS
 from gcstan.engines.convergence import MAX_R_HAT, MIN_ESS, ess, r_hat
 from gcstan.engines.draws import Draws, Settings
 from gcstan.engines.nuts.chains import Chain, Job, Runner, running
@@ -15,7 +16,6 @@ from gcstan.engines.nuts.program import Program
 from gcstan.specification import Specification
 from gcstan.toolchain.cache import compiled
 
-_CHAINS = 4
 # Draws of all chains together. On a posterior that is whitened well, the first round is also the last.
 _FIRST_DRAWS, _MOST_DRAWS = 2000, 16000
 # With many chains, each still needs this many for its autocorrelations to be estimated.
@@ -88,7 +88,7 @@ class _Run:
 
 def sample(spec: Specification, settings: Settings) -> Draws:
     """Restart with smaller steps after a divergence. Unless told how many draws, go on until convergence."""
-    limits.require_draws((settings.chains or _CHAINS) * _first_draws(settings), spec.size, "coefficients")
+    limits.require_draws((settings.chains or NUTS.chains) * _first_draws(settings), spec.size, "coefficients")
     program = Program(spec)
     executable = compiled(program.code, progress=settings.progress)
     rng = np.random.default_rng(settings.seed)
@@ -129,7 +129,7 @@ def sample(spec: Specification, settings: Settings) -> Draws:
 
 def _first_draws(settings: Settings) -> int:
     """For each chain."""
-    return settings.draws or max(_FIRST_DRAWS // (settings.chains or _CHAINS), _SHORTEST_CHAIN)
+    return settings.draws or max(_FIRST_DRAWS // (settings.chains or NUTS.chains), _SHORTEST_CHAIN)
 
 
 def _seed(rng: np.random.Generator) -> int:
@@ -143,7 +143,7 @@ def _warmed_up(
     if program.has_shrinkage or not program.found_mode:
         least = _SHRINKAGE_WARMUP if program.found_mode else _NO_MODE_WARMUP
         adaptation = replace(adaptation, warmup=max(adaptation.warmup, least), adapts_metric=True)
-    chains = settings.chains or _CHAINS
+    chains = settings.chains or NUTS.chains
     initials = [program.initial(rng) for _ in range(chains)]
     size = sum(np.size(value) for value in initials[0].values())
     jobs = [

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gcstan.arrays import Floats
+from gcstan.engines.draws import Facts
 from gcstan.engines.gibbs.regression import Regression
 from gcstan.engines.gibbs.variances import Variances, learnt_facts
 from gcstan.engines.nuts.shrinkage_density import Stretch, tabulate
@@ -33,7 +34,7 @@ class ShrinkagePlan:
     # Normal priors that stand in for the shrinkage prior while the mode is found.
     variances: Floats
     part: StanPart
-    facts: dict[str, float | int | str]
+    facts: Facts
     # The pilot's draws of the part's parameters.
     pilot: dict[str, Floats]
 
@@ -135,4 +136,5 @@ def _equivalent_regression(spec: Specification, variances: Floats) -> tuple[Floa
     remaining, directions = remaining[informed], directions[:, informed].T
     root = np.sqrt(np.maximum(1 / remaining - 1, 1e-7))
     response = directions @ (conditional.mode[shrunk] / sd) / remaining / root
-    return root[:, None] * directions / sd, response, float(values[0]) if _times_sigma(spec) else 1.0
+    unit = spec.dispersion_in(values).item() if _times_sigma(spec) else 1.0
+    return root[:, None] * directions / sd, response, unit
