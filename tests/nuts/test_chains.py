@@ -63,6 +63,12 @@ def test_a_short_warm_up_adapts_the_metric(program, warmup):
     assert 30 < np.median(chain.adapted_metric) < 300
 
 
+@pytest.mark.parametrize("warmup", [1, 7, 20])
+def test_a_warm_up_too_short_for_all_its_phases_runs(program, warmup):
+    chain = run(program, replace(JOB, warmup=warmup, metric=np.ones(6)))
+    assert np.isfinite(chain.draws["z"]).all() and np.all(chain.adapted_metric > 0)
+
+
 def test_stans_reason_for_finding_no_step_size_is_shown(program):
     with pytest.raises(FitError, match="Posterior is improper"):
         run(program, replace(JOB, warmup=10), precision=0)

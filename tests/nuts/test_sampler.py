@@ -1,8 +1,10 @@
 import tempfile
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 from scipy.special import logsumexp, ndtri
 from scipy.stats import chi2, rankdata
 
@@ -18,12 +20,21 @@ from tests.laplace.simulated import grouped
 def check_converged(fit):
     """By batch means, which share nothing with the R-hat and ESS on which the sampler stops."""
     assert fit.trustworthy
+    assert not fit.draws.sample_stats["diverging"].any()
     draws = np.concatenate([fit.draws.coefficients, fit.draws.hyperparameters], axis=2)
     scores = ndtri(rankdata(np.concatenate(draws), axis=0) / (draws[..., 0].size + 1))
     batches = np.array([batch.mean(axis=0) for batch in np.array_split(scores, 5 * len(draws))])
     # With 400 effective draws, this is χ² on one degree of freedom fewer than there are batches.
     spread = 400 * batches.var(axis=0)
     assert spread.max() < chi2.isf(0.001, len(batches) - 1)
+
+
+def test_the_check_of_convergence_sees_slow_mixing_that_the_fit_does_not_admit():
+    chains = lfilter([1], [1, -0.95], np.random.default_rng(0).normal(size=(4, 500, 2)), axis=1)
+    stats = {"diverging": np.zeros(1)}
+    draws = SimpleNamespace(coefficients=chains[..., :1], hyperparameters=chains[..., 1:], sample_stats=stats)
+    with pytest.raises(AssertionError):
+        check_converged(SimpleNamespace(trustworthy=True, draws=draws))
 
 
 def on_a_grid(model, fit):
