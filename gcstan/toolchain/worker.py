@@ -19,6 +19,8 @@ import cmdstanpy
 from gcstan.toolchain.supervisor import kill_group
 
 _LAST_LINES = 8
+# Otherwise glibc hands memory back to the system after every gradient, and faults it in again for the next.
+_ALLOCATOR = {"MALLOC_TOP_PAD_": str(1 << 26), "MALLOC_MMAP_THRESHOLD_": str(1 << 25)}
 _replies, _replying = sys.stdout.buffer, threading.Lock()
 
 
@@ -37,6 +39,7 @@ def write_data(path: Path, data: dict[str, Any]) -> Iterator[Path]:
 
 def sample(executable: Path, chains: list[dict[str, Any]], variables: list[str], cores: int) -> Iterator[Any]:
     """One call for each chain, so that no more than ``cores`` whole tables are in memory."""
+    os.environ.update(_ALLOCATOR | dict(os.environ))
     model = cmdstanpy.CmdStanModel(exe_file=executable)
     return ThreadPoolExecutor(cores).map(partial(_chain, model, variables), chains)
 

@@ -27,8 +27,6 @@ _FULL_WARMUP, _FIRST_SHARE, _LAST_SHARE = 150, 0.15, 0.1
 _ELSEWHERE = "Free some space, or set TMPDIR to a folder on another disk."
 # With fewer free bytes than this, a disk counts as full.
 _LEAST_ROOM = 1 << 20
-# Otherwise glibc hands memory back to the system after every gradient, and faults it in again for the next.
-_ALLOCATOR = {"MALLOC_TOP_PAD_": str(1 << 26), "MALLOC_MMAP_THRESHOLD_": str(1 << 25)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +100,7 @@ def running(executable: Path, *, cores: int = 1, progress: bool = False) -> Iter
             f"Cannot run the compiled program {executable}. "
             "If its disk allows no programs, set GCSTAN_CACHE to a folder on another."
         )
-    environment = {**_ALLOCATOR, **os.environ, "CMDSTAN": str(require_cmdstan().home)}
+    environment = {**os.environ, "CMDSTAN": str(require_cmdstan().home)}
     with ExitStack() as stack:
         try:
             # CmdStan splits a path at its commas.
