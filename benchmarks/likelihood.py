@@ -17,8 +17,8 @@ from cmdstanpy import write_stan_json
 from gcstan import gammacount
 from gcstan.families.likelihood import make_likelihood
 from gcstan.families.registry import get_family
-from gcstan.families.stan import stan_likelihood
-from gcstan.stancode import function_source
+from gcstan.families.stan import link_parts, stan_likelihood
+from gcstan.stancode import functions_for
 from gcstan.toolchain.cache import compiled
 
 PROGRAM = """
@@ -31,6 +31,8 @@ data {
   vector[N] weight;
   int n_runs;
   array[n_runs, 3] int runs;
+  array[2] int link_sizes;
+  matrix[link_sizes[1], link_sizes[2]] link;
 }
 parameters {
   real shift;
@@ -39,7 +41,7 @@ parameters {
 model {
   vector[N] eta = centre + shift;
   vector[M] alpha = 1.4 * exp(log_ratio);
-  if (variant == 1) target += gamma_count_lpmf(runs | eta, alpha, weight);
+  if (variant == 1) target += gamma_count_runs_lpmf(runs | eta, alpha, weight, link);
   if (variant == 2) target += poisson_log_lpmf(y | eta);
   if (variant == 3) {
     for (i in 1:N) {
@@ -69,12 +71,20 @@ def trajectory_seconds(executable: Path, data: dict[str, object], steps: int) ->
 
 
 def nanoseconds(
-    executable: Path, counts: np.ndarray, eta: np.ndarray, variant: int, levels: int = 1
+    executable: Path, counts: np.ndarray, eta: np.ndarray, variant: int, levels: int = 1, link: str = "mean"
 ) -> float:
     """A row's cost, the best of three."""
     n = len(counts)
-    order, part = stan_likelihood(make_likelihood(get_family("gammacount"), counts), np.arange(n) % levels)
-    data = {**part.data, "N": n, "M": levels, "y": counts[order], "centre": eta[order]}
+    family = get_family("gammacount", link)
+    order, part = stan_likelihood(make_likelihood(family, counts), np.arange(n) % levels)
+    data = {
+        **part.data,
+        **link_parts(family)[0].data,
+        "N": n,
+        "M": levels,
+        "y": counts[order],
+        "centre": eta[order],
+    }
     steps = {OURS: 2_000_000, POISSON: 8_000_000, GAMMA_P: 200_000}[variant] // n
     full, empty = (
         min(trajectory_seconds(executable, data | {"variant": which}, steps) for _ in range(3))
@@ -98,18 +108,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path(__file__).resolve().parents[2] / "shared" / "data")
     folder = parser.parse_args().data
-    executable = compiled(f"functions {{\n{function_source(['gamma_count'])}}}{PROGRAM}")
+    executable = compiled(f"functions {{\n{functions_for(PROGRAM)}}}{PROGRAM}")
     print(
         "| Data | Rows | Distinct counts | gcstan, ns a row | `gamma_p` difference ÷ gcstan "
-        f"| gcstan ÷ `poisson_log_lpmf` | α by a factor of {LEVELS} levels ÷ one α |"
+        f"| gcstan ÷ `poisson_log_lpmf` | α by a factor of {LEVELS} levels ÷ one α | Mean link ÷ rate link |"
     )
-    print("|---" * 7 + "|")
+    print("|---" * 8 + "|")
     for name, (counts, eta) in cases(folder).items():
         ours, poisson, gamma_p = (nanoseconds(executable, counts, eta, v) for v in (OURS, POISSON, GAMMA_P))
         factor = nanoseconds(executable, counts, eta, OURS, LEVELS)
+        by_rate = nanoseconds(executable, counts, eta, OURS, link="rate")
         print(
             f"| {name} | {len(counts):,} | {len(np.unique(counts))} | {ours:.0f} | {gamma_p / ours:.1f} "
-            f"| {ours / poisson:.1f} | {factor / ours:.2f} |"
+            f"| {ours / poisson:.1f} | {factor / ours:.2f} | {ours / by_rate:.2f} |"
         )
 
 

@@ -47,7 +47,7 @@ def model_of(case, **options):
 
 def timed_fit(case, priors=None, **options):
     """From the table and the graph file to draws, with the program already compiled."""
-    compiled(model_of(case, priors=priors).stan_code)
+    compiled(model_of(case, priors=priors).sampler_code)
     with clock() as taken:
         fit = model_of(case, priors=priors).fit(seed=1, progress=False, **options)
     return fit, taken
@@ -99,7 +99,7 @@ def bym2(cases, _):
 
 def compiling(cases, options):
     seconds = []
-    for source in (options.baseline.read_text(), model_of(cases["Larynx, ICAR"]).stan_code):
+    for source in (options.baseline.read_text(), model_of(cases["Larynx, ICAR"]).sampler_code):
         with tempfile.TemporaryDirectory() as folder, clock() as taken:
             build(source, require_cmdstan(), Path(folder, "program"), progress=False)
         seconds.append(taken.wall)

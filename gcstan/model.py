@@ -22,6 +22,7 @@ from gcstan.specification import Specification
 
 if TYPE_CHECKING:
     from gcstan.engines.nuts.program import Program
+    from gcstan.printed import PrintedProgram
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -111,15 +112,30 @@ class Model:
 
     @property
     def stan_code(self) -> str:
-        """The self-contained Stan program."""
-        return self._program().code
+        """The model in Stan, as a statistician would write it. It runs as it is, with `stan_data`."""
+        return self._printed().code
 
     @property
     def stan_data(self) -> dict[str, Any]:
-        """The program's data. It includes the whitening, so asking for it finds the posterior mode."""
-        return self._program().data
+        return self._printed().data
 
-    def _program(self) -> "Program":
+    @property
+    def sampler_code(self) -> str:
+        """The whitened program that NUTS runs, which many models share."""
+        return self._sampled().code
+
+    @property
+    def sampler_data(self) -> dict[str, Any]:
+        """That program's data. They include the whitening, so asking for them finds the posterior mode."""
+        return self._sampled().data
+
+    # These two load Stan's tools, which a Laplace fit has no use for.
+    def _printed(self) -> "PrintedProgram":
+        from gcstan.printed import PrintedProgram
+
+        return PrintedProgram(self.specification)
+
+    def _sampled(self) -> "Program":
         from gcstan.engines.nuts.program import Program
 
         return Program(self.specification)

@@ -24,7 +24,7 @@ tuple(vector, real) draw_singly(vector pull, vector precision, vector z) {
  *
  * Step s multiplies the range reads[s] of a working vector by a stored matrix, and puts the result in the
  * range writes[s]. Where width[s] is positive, that result is first added to the pull on the next directions,
- * and replaced by their draw. A matrix is some columns of `dense` or, if it has none, compressed sparse rows.
+ * and replaced by their `draw`, which the program defines. A matrix is some columns of `dense` or, if it has none, compressed sparse rows.
  */
 tuple(vector, real) unwhiten(vector z, vector aim, vector inflation, vector precision,
                              data array[,] int reads, data array[,] int writes, data array[] int width,
@@ -60,4 +60,27 @@ tuple(vector, real) unwhiten(vector z, vector aim, vector inflation, vector prec
   }
   vector[size(slot)] coefficients = work[slot];
   return (coefficients, log_jacobian);
+}
+
+/**
+ * Like draw_singly, for runs of elements that each have a full precision matrix.
+ *
+ * @param precision The runs' matrices, end to end.
+ */
+tuple(vector, real) draw_jointly(vector pull, vector precision, vector z) {
+  int width = num_elements(precision) %/% num_elements(z);
+  if (width == 1) {
+    return draw_singly(pull, precision, z);
+  }
+  vector[num_elements(z)] result;
+  real log_scale = 0;
+  for (run in 1 : num_elements(z) %/% width) {
+    int first = (run - 1) * width + 1;
+    matrix[width, width] root = cholesky_decompose(symmetrize_from_lower_tri(
+      to_matrix(segment(precision, (first - 1) * width + 1, width * width), width, width)));
+    vector[width] shifted = mdivide_left_tri_low(root, segment(pull, first, width)) + segment(z, first, width);
+    result[first : run * width] = mdivide_right_tri_low(shifted', root)';
+    log_scale -= sum(log(diagonal(root)));
+  }
+  return (result, log_scale);
 }

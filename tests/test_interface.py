@@ -39,3 +39,4 @@ def test_names_and_levels_never_reach_the_program():
     first = gcstan.Model("y ~ p + s(q) + r + g + offset(log(t))", plain)
     second = gcstan.Model("y ~ reject + s(N) + alpha + b + offset(log(offset))", awkward)
     assert first.stan_code == second.stan_code
+    assert first.sampler_code == second.sampler_code

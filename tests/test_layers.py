@@ -74,9 +74,7 @@ def test_no_modules_import_each_other_in_a_circle():
 
 def test_nothing_after_the_fit_reaches_into_an_engine_or_asks_for_one_by_name():
     after = [module for module in IMPORTS if package(module) in ("results", "plots", "fitted", "studies")]
-    reaching = {module for module in after for other in IMPORTS[module] if other.startswith(ENGINES)}
-    # The report shows the sampler's program.
-    assert reaching <= {"plots.report"}
+    assert not {module for module in after for other in IMPORTS[module] if other.startswith(ENGINES)}
     for module in after:
         for node in ast.walk(ast.parse(FILES[f"gcstan.{module}"].read_bytes())):
             if isinstance(node, ast.Compare):

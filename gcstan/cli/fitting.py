@@ -38,6 +38,7 @@ def add_commands(commands: options.Commands) -> None:
     parser = options.add_command(commands, "code", code, "print a model's Stan program")
     _add_model_options(parser)
     parser.add_argument("--stan-data", action="store_true", help="print the program's data as JSON instead")
+    parser.add_argument("--sampler", action="store_true", help="the whitened program that NUTS runs")
 
 
 def _add_model_options(parser: options.Parser) -> None:
@@ -108,9 +109,10 @@ def fit(arguments: Namespace) -> int:
 def code(arguments: Namespace) -> None:
     model = _model(arguments)
     if arguments.stan_data:
-        print(json.dumps(model.stan_data, default=lambda array: array.tolist()))
+        data = model.sampler_data if arguments.sampler else model.stan_data
+        print(json.dumps(data, default=lambda array: array.tolist()))
     else:
-        print(model.stan_code.rstrip("\n"))
+        print((model.sampler_code if arguments.sampler else model.stan_code).rstrip("\n"))
 
 
 def _model(arguments: Namespace) -> "Model":

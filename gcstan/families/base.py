@@ -1,11 +1,14 @@
 """What every family offers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gcstan.arrays import Floats, Mask
+from gcstan.priors.base import Hyperparameter
 
 # Counts are floats, so that none overflows and an open bound can be infinite.
 type Counts = Floats | float
@@ -72,6 +75,28 @@ class Distribution(ABC):
     @abstractmethod
     def rvs(self, parameters: Parameters, rng: np.random.Generator) -> Floats:
         """One exact draw for each element of the parameters."""
+
+
+@dataclass(frozen=True)
+class Base:
+    """A family of counts, before any hurdle or inflation."""
+
+    name: str
+    distribution: Distribution
+    # Its dispersion's label, role and default prior, whose support is the parameter's.
+    parameter: Hyperparameter | None
+    # stan/families/ defines NAME_runs_lpmf and NAME_log_odds for it.
+    stan_name: str
+    # The Stan distribution of plain counts, given η and the parameter.
+    stan_pmf: str
+    # Where exp η is not the distribution's mean: what makes it so, and the table that does so in Stan.
+    by_mean: Callable[[Distribution], Distribution] | None = None
+    link_table: Callable[[], Floats] | None = None
+
+    @property
+    def is_regression_on_logs(self) -> bool:
+        """Its parameter is then a residual sd, and it has no hurdle, inflation or dispersion formula."""
+        return self.parameter is not None and self.parameter.role == "sd"
 
 
 def pick(values: Any, mask: Mask) -> Any:

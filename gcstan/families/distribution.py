@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from gcstan.arrays import Floats, Mask
 from gcstan.errors import ModelError
 from gcstan.families.base import Parameters
-from gcstan.families.gamma_count import GammaCount
 from gcstan.families.interpolated import TIGHT, Interpolated
+from gcstan.families.kinds.gamma_count import GammaCount
 from gcstan.families.mean_link import log_rate
 from gcstan.families.ranges import quantile
 from gcstan.families.renewal import event_variance

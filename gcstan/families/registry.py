@@ -1,26 +1,24 @@
 """The families by name."""
 
+from importlib import import_module
+from pkgutil import iter_modules
+
 from gcstan.errors import ModelError
-from gcstan.families.base import Distribution
-from gcstan.families.gamma_count import GammaCount, Poisson
+from gcstan.families import kinds
+from gcstan.families.base import Base, Distribution
 from gcstan.families.interpolated import Interpolated
-from gcstan.families.jittered import Jittered
-from gcstan.families.mean_link import ByMean
-from gcstan.families.negative_binomial import NegativeBinomial
 from gcstan.families.wrappers import ZeroInflated, hurdle
 from gcstan.record import Record
 
-# Each distribution, with the label of its dispersion parameter.
-_BASES: dict[str, tuple[Distribution, str | None]] = {
-    "gammacount": (GammaCount(), "alpha"),
-    "poisson": (Poisson(), None),
-    "negbinomial": (NegativeBinomial(), "shape"),
-    "jittered": (Jittered(), "sigma"),
-}
 LINKS = ("mean", "rate")
-_PREFIXES = ("", "hurdle_", "zero_inflated_")
-
-NAMES = (*(prefix + base for prefix in _PREFIXES for base in _BASES if base != "jittered"), "jittered")
+_BASES = [import_module(f"{kinds.__name__}.{module.name}").BASE for module in iter_modules(kinds.__path__)]
+_BY_NAME: dict[str, tuple[Base, str | None]] = {base.name: (base, None) for base in _BASES} | {
+    f"{zeros}_{base.name}": (base, zeros)
+    for zeros in ("hurdle", "zero_inflated")
+    for base in _BASES
+    if not base.is_regression_on_logs
+}
+NAMES = tuple(_BY_NAME)
 
 
 class Family(Record):
@@ -29,14 +27,18 @@ class Family(Record):
     link: str
 
     @property
+    def kind(self) -> Base:
+        return _BY_NAME[self.name][0]
+
+    @property
     def base(self) -> str:
         """The name without a hurdle or inflation."""
-        return self.name.rpartition("_")[2]
+        return self.kind.name
 
     @property
     def zeros(self) -> str | None:
         """``hurdle``, ``zero_inflated`` or None."""
-        return self.name.rpartition("_")[0] or None
+        return _BY_NAME[self.name][1]
 
     @property
     def has_zero(self) -> bool:
@@ -45,22 +47,24 @@ class Family(Record):
     @property
     def dispersion(self) -> str | None:
         """The label of the dispersion parameter, if there is one."""
-        return _BASES[self.base][1]
+        return None if self.kind.parameter is None else self.kind.parameter.label
 
     @property
     def models_rate(self) -> bool:
         """Whether exp η is an event rate, so that exp(slope) is no ratio of expected counts."""
-        return self.base == "gammacount" and self.link == "rate"
+        return self.kind.by_mean is not None and self.link == "rate"
 
     @property
     def solves_for_rate(self) -> bool:
-        return self.base == "gammacount" and self.link == "mean"
+        return self.kind.by_mean is not None and self.link == "mean"
 
     def distribution(self, tolerance: float | None = None) -> Distribution:
         """Exact, unless a tolerance allows interpolation."""
-        inner = _BASES[self.base][0]
-        inner = inner if tolerance is None else Interpolated(inner, tolerance)
-        inner = ByMean(inner) if self.solves_for_rate else inner
+        inner = (
+            self.kind.distribution if tolerance is None else Interpolated(self.kind.distribution, tolerance)
+        )
+        if self.kind.by_mean is not None and self.link == "mean":
+            inner = self.kind.by_mean(inner)
         if self.zeros is None:
             return inner
         return hurdle(inner) if self.zeros == "hurdle" else ZeroInflated(inner)
@@ -68,9 +72,12 @@ class Family(Record):
 
 def get_family(name: str, link: str = "mean") -> Family:
     if name not in NAMES:
+        plain, logged = (
+            [b.name for b in _BASES if b.is_regression_on_logs == logs] for logs in (False, True)
+        )
         raise ModelError(
-            f"There is no family {name!r}. Choose gammacount, poisson or negbinomial, "
-            "one of those after hurdle_ or zero_inflated_, or jittered."
+            f"There is no family {name!r}. Choose {', '.join(plain)}, one of those after hurdle_ or "
+            f"zero_inflated_, or {', '.join(logged)}."
         )
     if link not in LINKS:
         raise ModelError(

@@ -11,18 +11,10 @@ import numpy as np
 
 from gcstan.arrays import Floats, Ints, Mask
 from gcstan.errors import ModelError
-from gcstan.families import mean_link
 from gcstan.families.likelihood import Likelihood
+from gcstan.families.registry import Family
 from gcstan.stancode import StanPart
 
-_GAMMA_COUNT = ("gamma_count_link", "gamma_count")
-# By family: its name in Stan, the files that hold its pmf, and those that hold its tails.
-_SOURCES: dict[str, tuple[str, tuple[str, ...], tuple[str, ...]]] = {
-    "gammacount": ("gamma_count", _GAMMA_COUNT, (*_GAMMA_COUNT, "gamma_count_tails")),
-    "poisson": ("poisson", (), (*_GAMMA_COUNT, "gamma_count_tails")),
-    "negbinomial": ("negative_binomial", ("negative_binomial",), ("negative_binomial_tails",)),
-    "jittered": ("jittered", (), ("jittered",)),
-}
 # Positions in the program's vector of log odds.
 _CERTAIN, _IMPOSSIBLE, _FIRST_TAIL = 1, 2, 3
 _LARGEST_INT = 2**31 - 1
@@ -36,40 +28,31 @@ def stan_likelihood(likelihood: Likelihood, dispersion_pattern: Ints | None) -> 
     dropped.
     """
     family = likelihood.family
-    name, pmf_files, tail_files = _SOURCES[family.base]
-    pattern = np.zeros(len(likelihood.counts), int)
-    if family.dispersion and dispersion_pattern is not None:
-        pattern = dispersion_pattern
-    has_points = family.base != "jittered"
-    has_ranges = not (has_points and likelihood.plain)
-    is_point = has_points & ~likelihood.censored & ~(family.has_zero & (likelihood.low == 0))
-
+    pattern = np.zeros(len(likelihood.counts), int) if dispersion_pattern is None else dispersion_pattern
+    is_point = ~likelihood.censored & ~(family.has_zero & (likelihood.low == 0))
     order = np.lexsort((likelihood.low, pattern, ~is_point))
     likelihood, pattern, is_point = likelihood.take(order), pattern[order], is_point[order]
-    data: dict[str, Any] = {}
-    if has_points:
-        data |= _points(likelihood.take(is_point), pattern[is_point])
-    if has_ranges:
+    runs = _runs(likelihood.low[is_point], pattern[is_point])
+    data = {"weight": likelihood.weights[is_point], "n_runs": len(runs), "runs": runs}
+    if not likelihood.plain:
         data |= _ranges(likelihood, pattern, is_point)
-    functions = (*pmf_files, *tail_files, "count_ranges") if has_ranges else pmf_files
-    if linked := "gamma_count_link" in functions:
-        link = mean_link.table() if family.solves_for_rate else np.empty((0, 0))
-        data |= {"link_sizes": list(link.shape), "link": link}
-    shape = {
-        "linked": linked,
-        "base": name,
-        "zeros": family.zeros,
-        "points": has_points,
-        "ranges": has_ranges,
-    }
-    return order, StanPart("likelihood/counts.stan.jinja", shape, functions, data)
+    shape = {"kind": family.kind, "zeros": family.zeros, "ranges": not likelihood.plain}
+    return order, StanPart("sampler/likelihood", shape, data)
 
 
-def _points(points: Likelihood, pattern: Ints) -> dict[str, Any]:
-    if points.family.base == "poisson":
-        return {"weight": points.weights, "weighted_count": points.weights * points.low}
-    runs = _runs(points.low, pattern)
-    return {"weight": points.weights, "n_runs": len(runs), "runs": runs}
+def link_parts(family: Family) -> list[StanPart]:
+    """The table that the family's Stan functions take, if they take one."""
+    if family.kind.link_table is None:
+        return []
+    table = family.kind.link_table() if family.solves_for_rate else np.empty((0, 0))
+    return [StanPart("link", data={"link_sizes": np.array(table.shape), "link": table})]
+
+
+def whole_numbers(counts: Floats) -> Ints:
+    """As Stan's integers, with −1 for no limit."""
+    if np.any(counts[counts < np.inf] >= _LARGEST_INT):
+        raise ModelError(f'Stan takes counts and bounds below {_LARGEST_INT:,}. Use method="laplace".')
+    return np.where(counts < np.inf, counts, -1).astype(int)
 
 
 def _ranges(likelihood: Likelihood, pattern: Ints, is_point: Mask) -> dict[str, Any]:
@@ -115,9 +98,7 @@ def _tails(asked: list[tuple[Ints, Floats]], pattern: Ints) -> tuple[dict[str, A
 
 def _runs(counts: Floats, pattern: Ints) -> Ints:
     """(count, position of the dispersion from 1, length) for each stretch of equal counts and dispersions."""
-    if np.any(counts > _LARGEST_INT):
-        raise ModelError(f'Stan takes counts and bounds below {_LARGEST_INT:,}. Use method="laplace".')
     starts = np.flatnonzero((np.diff(counts, prepend=-1) != 0) | (np.diff(pattern, prepend=-1) != 0))
-    return np.column_stack([counts[starts], pattern[starts] + 1, np.diff(starts, append=len(counts))]).astype(
-        int
+    return np.column_stack(
+        [whole_numbers(counts[starts]), pattern[starts] + 1, np.diff(starts, append=len(counts))]
     )

@@ -26,7 +26,7 @@ from gcstan.formula.standardise import Rows, code_terms, standardise, without_in
 from gcstan.formula.suppression import Suppressed, read_words, without_words
 from gcstan.inputs.origin import where
 from gcstan.inputs.table import TableSource, read_table
-from gcstan.priors import GammaPrecision, PCDispersion, PCShape
+from gcstan.priors import PCDispersion
 from gcstan.priors.base import Hyperparameter, Prior
 from gcstan.priors.shrinkage import Shrinkage
 from gcstan.specification import Predictor, PredictorName, Specification
@@ -39,11 +39,6 @@ from gcstan.terms.sizes import check_group_effects
 __all__ = ["build_specification", "describe", "new_likelihood", "new_rows", "with_priors"]
 
 _BOUNDS = ("lb", "ub")
-_DISPERSIONS = {
-    "alpha": Hyperparameter("alpha", "alpha", PCDispersion(1)),
-    "shape": Hyperparameter("shape", "shape", PCShape(1)),
-    "sigma": Hyperparameter("sigma", "sd", GammaPrecision(1e-5, 1e-5)),
-}
 # Where a term has an effect for each row, the data can hardly tell its variance from α. Under the usual prior
 # α then drifts above 1, and the effects' intervals come out too short.
 _ALPHA_BESIDE_ROW_EFFECTS = Hyperparameter("alpha", "alpha", PCDispersion(3))
@@ -98,7 +93,7 @@ def build_specification(
     maps.refuse_unused()
     table.attrs = {}
 
-    hyperparameter = _DISPERSIONS.get(chosen_family.dispersion or "")
+    hyperparameter = chosen_family.kind.parameter
     if chosen_family.dispersion == "alpha" and terms_for_each_row(predictors[0].terms, rows.data, exposed):
         hyperparameter = _ALPHA_BESIDE_ROW_EFFECTS
     spec = Specification(
@@ -149,8 +144,8 @@ def _read(
 def _further_formulas(family: Family, dispersion: str | None, zero: str | None) -> dict[PredictorName, str]:
     formulas: dict[PredictorName, str] = {}
     if dispersion is not None:
-        if family.dispersion not in ("alpha", "shape"):
-            raise ModelError(f"dispersion= needs a gammacount or negbinomial family, not {family.name}.")
+        if family.dispersion is None or family.kind.is_regression_on_logs:
+            raise ModelError(f"dispersion= needs a family like gammacount, not {family.name}.")
         formulas["dispersion"] = dispersion
     if family.has_zero:
         formulas["zero"] = "~ 1" if zero is None else zero

@@ -14,13 +14,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from gcstan import __version__, output
-from gcstan.engines.nuts.program import Program
 from gcstan.errors import GcstanWarning
 from gcstan.formula.build import describe
 from gcstan.inputs.graph import Outlines
 from gcstan.plots import chains, checks, effects, maps, priors
 from gcstan.plots.anonymity import Anonymity
 from gcstan.plots.canvas import assemble, rendered
+from gcstan.printed import PrintedProgram
 from gcstan.results import criteria, display
 from gcstan.results.posterior import Posterior
 from gcstan.stancode import source_folder
@@ -87,9 +87,7 @@ def write_report(
         cautions=[text for text, warning in distinct.items() if warning.category is GcstanWarning],
         model=anonymity.text(describe(shown.specification)),
         sections={title: parts for title, parts in sections.items() if parts},
-        stan_code=fit.stan_code or _equivalent_program(fit),
-        stan_ran=fit.stan_code is not None,
-        method=fit.draws.method,
+        stan_code=PrintedProgram(fit.specification).code,
         versions=_versions(fit),
     )
     output.write(path, page.encode(), output.REPORT, readers)
@@ -180,12 +178,6 @@ def _image(caption: str, figure: Figure) -> Image:
     svg = rendered(figure, "svg", dpi=150, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     width, height = (round(105 * inches) for inches in figure.get_size_inches())
     return Image(caption, base64.b64encode(svg).decode(), width, height)
-
-
-def _equivalent_program(fit: Posterior) -> str | None:
-    """The model in Stan. Writing a shrinkage prior's program takes a pilot run, so it is left out."""
-    program = Program(fit.specification)
-    return None if program.has_shrinkage else program.code
 
 
 def _versions(fit: Posterior) -> dict[str, str]:

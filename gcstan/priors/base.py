@@ -26,7 +26,7 @@ class Prior(Record):
 class Density(Prior):
     """A normalised distribution of one number, on the scale on which that number is reported."""
 
-    # stan/priors/NAME.stan defines `real NAME_lpdf(real value, data vector constants)`.
+    # Stan or stan/priors/ defines NAME_lpdf, which takes the value and then `stan_arguments`.
     stan_name: ClassVar[str]
 
     @property
@@ -34,7 +34,8 @@ class Density(Prior):
         raise NotImplementedError
 
     @property
-    def stan_constants(self) -> Floats:
+    def stan_arguments(self) -> tuple[float | Floats, ...]:
+        """Numbers, the last of which may be a vector."""
         raise NotImplementedError
 
     def logpdf(self, value: ArrayLike) -> Floats:
@@ -49,6 +50,11 @@ class Density(Prior):
     def smoothed_logpdf(self, value: ArrayLike) -> Floats:
         """The density with any kink or interior zero rounded off, for finding a mode and its curvature."""
         return self.logpdf(value)
+
+    @property
+    def gap(self) -> tuple[float, float] | None:
+        """Where the density vanishes inside its support, and how far it stays low, on the log scale."""
+        return None
 
     def like(self, default: "Density") -> "Density":
         """This prior, with whatever a term told its ``default`` about itself, such as a map's spectrum."""

@@ -31,7 +31,7 @@ class Normal(CoefficientPrior):
     mean: float
     sd: float
 
-    stan_name = "normal_prior"
+    stan_name = "normal"
 
     def logpdf(self, value: ArrayLike) -> Floats:
         standard = (as_floats(value) - self.mean) / self.sd
@@ -54,7 +54,7 @@ class StudentT(CoefficientPrior):
     mean: float
     scale: float
 
-    stan_name = "student_t_prior"
+    stan_name = "student_t"
 
     def logpdf(self, value: ArrayLike) -> Floats:
         standard = (as_floats(value) - self.mean) / self.scale

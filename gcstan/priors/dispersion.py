@@ -66,13 +66,13 @@ class PCDispersion(Positive):
         return float(_solve(lambda alpha: (alpha - 1) * special.zeta(2, alpha), as_floats(self._tilt)))
 
     @property
-    def gap_width(self) -> float:
-        """How far from the centre, in log α, the density stays low. It is zero at ratio 1."""
-        return self._least_distance / (self.centre * math.sqrt(self._curvature))
+    def gap(self) -> tuple[float, float] | None:
+        width = self._least_distance / (self.centre * math.sqrt(self._curvature))
+        return (math.log(self.centre), width) if width > 0 else None
 
     @property
-    def stan_constants(self) -> Floats:
-        return np.array([self.rate, self._tilt, self._gap, self._least_distance])
+    def stan_arguments(self) -> tuple[float, ...]:
+        return self.rate, self.ratio, self._least_distance
 
     def smoothed_logpdf(self, value: ArrayLike) -> Floats:
         """With d rounded at its minimum, and with the |d′| of ratio 1, which has no zero."""
@@ -164,7 +164,7 @@ class Gamma(Positive):
     rate: float
 
     roles = ("alpha", "shape")
-    stan_name = "gamma_prior"
+    stan_name = "gamma"
 
     def _logpdf(self, value: Floats) -> ArrayLike:
         constant = self.shape * math.log(self.rate) - math.lgamma(self.shape)

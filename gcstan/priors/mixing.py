@@ -23,12 +23,12 @@ class BetaShaped(Parametric):
 
     @property
     def shapes(self) -> tuple[float, float]:
-        a, b = super().stan_constants
+        a, b = super().stan_arguments
         return a, b
 
     @property
-    def stan_constants(self) -> Floats:
-        return np.array([*self.shapes, *self.support], dtype=float)
+    def stan_arguments(self) -> tuple[float, ...]:
+        return *self.shapes, *self.support
 
     def _share(self, value: ArrayLike) -> Floats:
         low, high = self.support
@@ -171,8 +171,8 @@ class PCMix(Density):
         return float(np.log(exprel(-abs(self._rate))) + max(-self._rate, 0))
 
     @property
-    def stan_constants(self) -> Floats:
-        return np.concatenate([[self._rate, self._log_mass], *self._spectrum])
+    def stan_arguments(self) -> tuple[float | Floats, ...]:
+        return self._rate, self._log_mass, np.concatenate(self._spectrum)
 
     def logpdf(self, value: ArrayLike) -> Floats:
         value = np.asarray(value, dtype=float)

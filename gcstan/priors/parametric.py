@@ -25,8 +25,8 @@ class Parametric(Density):
             object.__setattr__(self, field.name, number)
 
     @property
-    def stan_constants(self) -> Floats:
-        return np.array([getattr(self, field.name) for field in fields(self)], dtype=float)
+    def stan_arguments(self) -> tuple[float, ...]:
+        return tuple(float(getattr(self, field.name)) for field in fields(self))
 
 
 class Positive(Parametric):

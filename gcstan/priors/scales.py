@@ -29,10 +29,6 @@ class PCScale(Positive):
     def rate(self) -> float:
         return -math.log(self.a) / self.u
 
-    @property
-    def stan_constants(self) -> Floats:
-        return np.array([self.rate])
-
     def _logpdf(self, value: Floats) -> ArrayLike:
         return math.log(self.rate) - self.rate * value
 

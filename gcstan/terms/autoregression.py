@@ -16,6 +16,8 @@ from gcstan.terms.timeline import make_timeline
 
 
 class Autoregression(Process):
+    noun, title = "series", "A stationary first-order autoregression"
+
     def forecast(self, path: Floats, nodes: Floats, values: list[Floats], noise: Floats) -> Floats:
         sd, rho = values
         future, last = noise * sd * np.sqrt(1 - rho**2), path[-1]

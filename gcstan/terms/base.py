@@ -20,6 +20,12 @@ class Covariance(Record):
     # stan/covariances/NAME.stan defines
     # `tuple(vector, real) NAME_covariance(vector values, data vector constants)`: weights, log determinant.
     stan_name: ClassVar[str]
+    # How templates/printed/effect.stan.jinja writes its prior.
+    stan_form: ClassVar[str] = "penalised"
+
+    def stan_scale(self, *names: str) -> str | None:
+        """The coefficients' scale in terms of the hyperparameters' names in Stan, if they share one."""
+        return None
 
     @property
     def stan_constants(self) -> Floats:
@@ -60,6 +66,9 @@ class Term(Record):
 
     # What its effect varies over, which decides how it is drawn.
     layout: ClassVar[Literal["curve", "surface", "levels", "map", "map over time"]]
+    # Its name and its comment in the printed Stan program.
+    noun: ClassVar[str]
+    title: ClassVar[str]
 
     @property
     def size(self) -> int:

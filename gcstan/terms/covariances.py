@@ -32,6 +32,9 @@ class Scaled(Covariance):
 
     stan_name = "scaled"
 
+    def stan_scale(self, *names: str) -> str:
+        return names[0]
+
     @property
     def stan_constants(self) -> Floats:
         return np.array([self.rank, self.log_determinant_of_penalty])
@@ -51,6 +54,9 @@ class VarianceShare(Covariance):
     structured: bool
 
     stan_name = "variance_share"
+
+    def stan_scale(self, *names: str) -> str:
+        return f"{names[0]} * sqrt({'' if self.structured else '1 - '}{names[1]})"
 
     @property
     def stan_constants(self) -> Floats:
@@ -94,7 +100,10 @@ class Autoregressive(Covariance):
 
     size: int
 
-    stan_name = "autoregressive"
+    stan_name = stan_form = "autoregressive"
+
+    def stan_scale(self, *names: str) -> str:
+        return names[0]
 
     @property
     def stan_constants(self) -> Floats:
@@ -119,7 +128,7 @@ class Correlated(Covariance):
     effects: int
     groups: int
 
-    stan_name = "correlated"
+    stan_name = stan_form = "correlated"
 
     @property
     def stan_constants(self) -> Floats:

@@ -33,7 +33,7 @@ class GroupEffects(Term):
     slopes: Linear
     names: tuple[str, ...]
 
-    layout = "levels"
+    layout, noun, title = "levels", "group", "Effects that vary between groups"
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -38,7 +38,7 @@ class MapTerm(BasisTerm):
 
 
 class MarkovField(MapTerm):
-    layout = "map"
+    layout, noun, title = "map", "field", "An ICAR field on a map"
 
     @property
     def own_columns(self) -> tuple[str, ...]:

@@ -18,6 +18,8 @@ class Seasonal(Process):
     # What the penalty was multiplied by.
     scaling: float
 
+    noun, title = "season", "A seasonal pattern that may drift"
+
     def forecast(self, path: Floats, nodes: Floats, values: list[Floats], noise: Floats) -> Floats:
         root = _sums(len(path) + len(noise), self.seasons)
         return continue_contrasts(path, root, noise * values[0] / np.sqrt(self.scaling))

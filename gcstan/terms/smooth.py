@@ -29,7 +29,7 @@ _MGCV_TERMS = {"re": "(1|{})", "mrf": "mrf({})"}
 class Smooth(BasisTerm):
     spline: Spline
 
-    layout = "curve"
+    layout, noun, title = "curve", "smooth", "A P-spline, in a basis whose coefficients are independent"
 
     @property
     def own_columns(self) -> tuple[str, ...]:
@@ -50,7 +50,11 @@ class Smooth(BasisTerm):
 class TensorSmooth(BasisTerm):
     margins: tuple[Spline, ...]
 
-    layout = "surface"
+    layout, noun, title = (
+        "surface",
+        "surface",
+        "A tensor product of P-splines, with a penalty for each margin",
+    )
 
     @property
     def own_columns(self) -> tuple[str, ...]:

@@ -26,7 +26,7 @@ class SpaceTime(MapTerm):
     # What the random walk's penalty was multiplied by.
     time_scaling: float
 
-    layout = "map over time"
+    layout, noun, title = "map over time", "interaction", "An interaction of space and time"
 
     @property
     def own_columns(self) -> tuple[str, ...]:

@@ -20,6 +20,8 @@ class RandomWalk(Process):
     # What the penalty was multiplied by.
     scaling: float
 
+    noun, title = "walk", "A random walk"
+
     def forecast(self, path: Floats, nodes: Floats, values: list[Floats], noise: Floats) -> Floats:
         root = walk_root(np.append(nodes, nodes[-1] + 1 + np.arange(len(noise))), self.order)
         return continue_contrasts(path, root, noise * values[0] / np.sqrt(self.scaling))

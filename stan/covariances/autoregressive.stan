@@ -12,3 +12,9 @@ tuple(vector, real) autoregressive_covariance(vector values, data vector constan
   real log_det = -2 * constants[1] * log(values[1]) - (constants[1] - 1) * log1m(square(rho));
   return (weights, log_det);
 }
+
+/** The same process, written as a density. */
+real ar1_lpdf(vector u, real sigma, real rho) {
+  if (!(abs(rho) < 1)) reject("ar1_lpdf: rho must lie between -1 and 1, but is ", rho);
+  return normal_lpdf(u[1] | 0, sigma) + normal_lpdf(u[2:] | rho * u[:rows(u) - 1], sigma * sqrt(1 - square(rho)));
+}

@@ -1,10 +1,5 @@
-/**
- * The density of a scale whose precision 1 / sigma^2 is gamma.
- *
- * @param value the scale sigma
- * @param constants shape, rate
- */
-real gamma_precision_lpdf(real value, data vector constants) {
-  return log(2) + constants[1] * log(constants[2]) - lgamma(constants[1])
-         - (2 * constants[1] + 1) * log(value) - constants[2] * inv_square(value);
+/** The density of a scale sigma whose precision 1 / sigma^2 is gamma. */
+real gamma_precision_lpdf(real sigma, real shape, real rate) {
+  if (!(sigma > 0 && shape > 0 && rate > 0)) reject("gamma_precision_lpdf: every argument must be positive");
+  return log(2) + shape * log(rate) - lgamma(shape) - (2 * shape + 1) * log(sigma) - rate * inv_square(sigma);
 }

@@ -1,9 +1,5 @@
-/**
- * Half-Cauchy prior for a scale.
- *
- * @param value the scale sigma
- * @param constants the Cauchy's scale
- */
-real half_cauchy_lpdf(real value, data vector constants) {
-  return log(2 / (pi() * constants[1])) - log1p(square(value / constants[1]));
+/** The density of the absolute value of a Cauchy variable. */
+real half_cauchy_lpdf(real sigma, real scale) {
+  if (!(sigma >= 0 && scale > 0)) reject("half_cauchy_lpdf: every argument must be positive");
+  return log(2 / (pi() * scale)) - log1p(square(sigma / scale));
 }

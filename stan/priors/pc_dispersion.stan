@@ -5,11 +5,12 @@
  *   d^2 = 2 ((alpha - 1) digamma(alpha) - lgamma(alpha) + log(R) - alpha (1 - 1 / R)),
  * and the density is (rate / 2) exp(-rate (d - d_min)) |d'|.
  *
- * @param value the dispersion alpha
- * @param constants rate, 1 - 1 / R, log(R) - (1 - 1 / R), d_min
+ * @param d_min The least distance, which is 0 if the ratio is 1.
  */
-real pc_dispersion_lpdf(real value, data vector constants) {
-  real shift = value - 1;
+real pc_dispersion_lpdf(real alpha, real rate, real ratio, real d_min) {
+  if (!(alpha > 0 && rate > 0 && ratio > 0)) reject("pc_dispersion_lpdf: alpha, rate and ratio must be positive");
+  real tilt = 1 - 1 / ratio;
+  real shift = alpha - 1;
   real quotient;  // d^2 / (alpha - 1)^2 at R = 1
   real d;
   real slope;
@@ -19,14 +20,14 @@ real pc_dispersion_lpdf(real value, data vector constants) {
                + shift * (-1.659084408229392 + shift * (1.6955717699740822
                + shift * (-1.7285987612261537 + shift * 1.7571353733464026)))));
   } else {
-    quotient = 2 * (digamma(value) - lgamma(value) / shift) / shift;
+    quotient = 2 * (digamma(alpha) - lgamma(alpha) / shift) / shift;
   }
-  if (constants[2] == 0) {
+  if (tilt == 0) {
     d = abs(shift) * sqrt(quotient);
-    slope = trigamma(value) / sqrt(quotient);
+    slope = trigamma(alpha) / sqrt(quotient);
   } else {
-    d = sqrt(abs(shift * (shift * quotient - 2 * constants[2]) + 2 * constants[3]));
-    slope = abs(shift * trigamma(value) - constants[2]) / d;
+    d = sqrt(abs(shift * (shift * quotient - 2 * tilt) + 2 * (log(ratio) - tilt)));
+    slope = abs(shift * trigamma(alpha) - tilt) / d;
   }
-  return log(slope * constants[1] / 2) - constants[1] * (d - constants[4]);
+  return log(slope * rate / 2) - rate * (d - d_min);
 }

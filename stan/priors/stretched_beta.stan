@@ -1,9 +1,5 @@
-/**
- * A beta distribution stretched over an interval.
- *
- * @param constants the two shapes, then the interval's ends
- */
-real stretched_beta_lpdf(real value, data vector constants) {
-  real width = constants[4] - constants[3];
-  return beta_lpdf((value - constants[3]) / width | constants[1], constants[2]) - log(width);
+/** The beta(a, b) distribution, stretched from low to high. */
+real stretched_beta_lpdf(real value, real a, real b, real low, real high) {
+  if (!(low < high)) reject("stretched_beta_lpdf: low must be below high");
+  return beta_lpdf((value - low) / (high - low) | a, b) - log(high - low);
 }

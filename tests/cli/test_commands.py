@@ -154,6 +154,8 @@ def test_code(run):
     command = ("code", FORMULA, "districts.csv", "--graph", "districts.graph")
     assert run(*command).out.strip() == model.stan_code.strip()
     assert json.loads(run(*command, "--stan-data").out).keys() == model.stan_data.keys()
+    assert run(*command, "--sampler").out.strip() == model.sampler_code.strip()
+    assert json.loads(run(*command, "--sampler", "--stan-data").out).keys() == model.sampler_data.keys()
 
 
 def test_further_predictors_reach_the_program(run):

@@ -12,8 +12,8 @@ from cmdstanpy import write_stan_json
 from gcstan.families import mean_link
 from gcstan.families.likelihood import make_likelihood
 from gcstan.families.registry import NAMES, get_family
-from gcstan.families.stan import stan_likelihood
-from gcstan.stancode import function_source, render_program
+from gcstan.families.stan import link_parts, stan_likelihood
+from gcstan.stancode import functions_for, render_program
 from gcstan.toolchain.cache import compiled
 
 DECLARATIONS = """
@@ -25,7 +25,6 @@ data {
   matrix[link_sizes[1], link_sizes[2]] link;
   int n_points;
   vector[n_points] weight;
-  vector[n_points] weighted_count;
   int n_runs;
   array[n_runs, 3] int runs;
   int n_tails;
@@ -51,7 +50,7 @@ EACH_MASS = """
 vector each_mass(array[,] int runs, vector eta, vector alpha, data matrix link) {
   vector[rows(eta)] mass;
   for (i in 1:rows(eta))
-    mass[i] = gamma_count_lpmf({{runs[i, 1], 1, 1}} | eta[i:i], alpha[i], ones_vector(1), link);
+    mass[i] = gamma_count_runs_lpmf({{runs[i, 1], 1, 1}} | eta[i:i], alpha[i], ones_vector(1), link);
   return mass;
 }
 """
@@ -72,7 +71,7 @@ class Result(NamedTuple):
 
 
 def model_block(part):
-    return render_program([part]).rpartition("\nmodel {")[2].rstrip().removesuffix("}")
+    return render_program([part], "").rpartition("\nmodel {")[2].rstrip().removesuffix("}")
 
 
 @cache
@@ -82,8 +81,8 @@ def program():
     parts = [stan_likelihood(likelihood, np.zeros(1, int))[1] for likelihood in likelihoods]
     variants = list(dict.fromkeys(map(model_block, parts)))
     variants += [f"target += dot_product(zero_eta, {call});" for call in ROW_FUNCTIONS.values()]
-    functions = function_source(name for part in parts for name in part.functions)
     branches = "\n".join(f"if (variant == {i}) {{\n{body}\n}}" for i, body in enumerate(variants))
+    functions = functions_for(EACH_MASS + branches)
     return compiled(
         f"functions {{\n{functions}{EACH_MASS}}}{DECLARATIONS}model {{\n{branches}\n}}\n"
     ), variants
@@ -93,7 +92,7 @@ def differentiate(variant, data, eta, zero, dispersion):
     n = len(eta)
     points = data.get("n_points", n) if "weight" in data else 0
     unused = dict.fromkeys(["n_runs", "n_tails", "n_tail_runs", "n_ranges", "n_zero_ranges"], 0)
-    unused |= dict.fromkeys(["weight", "weighted_count"], np.zeros(points))
+    unused |= dict.fromkeys(["weight"], np.zeros(points))
     unused |= dict.fromkeys(["untruncated_weight", "first_tail"], np.ones(n, int))
     unused |= {"link_sizes": [0, 0], "link": np.empty((0, 0))}
     sizes = {"N": n, "M": len(dispersion), "n_points": points, "variant": variant}
@@ -109,9 +108,12 @@ def differentiate(variant, data, eta, zero, dispersion):
 
 def stan_log_likelihood(likelihood, pattern, eta, zero, dispersion):
     """What the generated program adds to the target, with gradients in the rows' own order."""
-    order, part = stan_likelihood(likelihood, pattern)
+    order, part = stan_likelihood(likelihood, pattern if likelihood.family.kind.parameter else None)
     variant = program()[1].index(model_block(part))
-    result = differentiate(variant, dict(part.data), eta[order], zero[order], dispersion)
+    data = {
+        name: value for each in (*link_parts(likelihood.family), part) for name, value in each.data.items()
+    }
+    result = differentiate(variant, data, eta[order], zero[order], dispersion)
     back = np.argsort(order)
     return result._replace(eta=result.eta[back], zero=result.zero[back])
 

@@ -181,7 +181,7 @@ def test_further_predictors_exist_only_when_needed():
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"family": "poisson", "dispersion": "~ z"}, ModelError, "needs a gammacount or negbinomial"),
+        ({"family": "poisson", "dispersion": "~ z"}, ModelError, "needs a family like gammacount"),
         ({"zero": "~ z"}, ModelError, "needs a hurdle_"),
         ({"dispersion": "alpha ~ z"}, FormulaError, "without a response"),
         ({"dispersion": "~ 0 + g"}, FormulaError, "cannot be removed"),

@@ -5,7 +5,7 @@ data {
   int N;
   int n_runs;
   array[n_runs, 3] int runs;
-  vector[4] alpha_prior;
+  vector[3] alpha_prior;
   int kind;  // 1 scaled, 2 BYM2, 3 tensor, 4 AR(1), 5 correlated pairs
   int p;
   matrix[N, p] X;  // the columns whose prior is fixed, scaled to make it standard normal
@@ -48,10 +48,10 @@ transformed parameters {
   }
 }
 model {
-  target += pc_dispersion_lpdf(alpha | alpha_prior);
+  target += pc_dispersion_lpdf(alpha | alpha_prior[1], alpha_prior[2], alpha_prior[3]);
   sigma ~ exponential(-log(0.01));
   share ~ beta(2, 2);
   beta ~ std_normal();
   z ~ std_normal();
-  target += gamma_count_lpmf(runs | eta, alpha, ones_vector(N), link);
+  target += gamma_count_runs_lpmf(runs | eta, alpha, ones_vector(N), link);
 }

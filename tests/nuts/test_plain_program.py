@@ -9,7 +9,7 @@ from scipy.linalg import block_diag, null_space
 import gcstan
 from gcstan.engines.convergence import diagnose
 from gcstan.families import mean_link
-from gcstan.stancode import function_source
+from gcstan.stancode import functions_for
 from gcstan.toolchain.cache import load_model
 from tests.terms.cases import GRAPH, table
 
@@ -58,7 +58,7 @@ def plain_data(spec, kind):
         "N": len(design),
         "n_runs": len(counts),
         "runs": np.column_stack([counts, np.ones_like(counts), lengths]),
-        "alpha_prior": spec.dispersion.prior.stan_constants,
+        "alpha_prior": spec.dispersion.prior.stan_arguments,
         "kind": kind,
         "p": np.hstack(fixed).shape[1],
         "X": np.hstack(fixed),
@@ -79,7 +79,7 @@ def test_the_posteriors_are_the_same(right, kind):
     )
     spec, fit = model.specification, model.fit(seed=1, progress=False)
     source = (Path(__file__).parent / "plain.stan").read_text()
-    functions = function_source(["gamma_count_link", "gamma_count", "priors/pc_dispersion"])
+    functions = functions_for(source)
     program = load_model(f"functions {{\n{functions}}}\n{source}")
     plain = program.sample(
         plain_data(spec, kind) | {"link_sizes": list(mean_link.table().shape), "link": mean_link.table()},

@@ -150,6 +150,6 @@ def test_cmdstanpy_runs_the_program_and_data_as_they_are():
     from gcstan.toolchain.cache import load_model
 
     model = gcstan.Model("y ~ x", regression(5, 2))
-    theirs = load_model(model.stan_code).sample(model.stan_data, chains=1, seed=1, show_progress=False)
+    theirs = load_model(model.sampler_code).sample(model.sampler_data, chains=1, seed=1, show_progress=False)
     ours = model.fit(seed=1, progress=False).summary().loc["alpha"]
     assert abs(theirs.stan_variable("hyper").mean() - ours["mean"]) < 0.2 * ours["sd"]

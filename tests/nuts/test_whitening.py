@@ -42,7 +42,7 @@ def at(model, data, hyper_z):
 
 
 def check_whitens(model):
-    data = model.stan_data
+    data = model.sampler_data
     count = data["H"]
     for hyper_z, widest, furthest in ((np.zeros(count), 1.05, 1e-3), (np.ones(count) / count**0.5, 2, 0.3)):
         latent, free, centre, jacobian = at(model, data, hyper_z)
@@ -69,21 +69,21 @@ def test_large_terms_are_whitened_sparsely(right, large_model):
 def test_the_cost_of_a_map_grows_about_linearly():
     stored = []
     for side in (30, 60):
-        data = gcstan.Model("y ~ mrf(region)", panel(side, 3 * side**2), graph=lattice(side)).stan_data
+        data = gcstan.Model("y ~ mrf(region)", panel(side, 3 * side**2), graph=lattice(side)).sampler_data
         stored.append(len(data["step_values"]) + data["step_dense"].size)
     assert stored[1] < 7 * stored[0] and stored[1] < 60 * 60**2
 
 
 def check_density(model):
     """Stan's density is the model's, written out in Python, times the Jacobian of the change of variables."""
-    spec, data, rng = model.specification, model.stan_data, np.random.default_rng(1)
+    spec, data, rng = model.specification, model.sampler_data, np.random.default_rng(1)
     points = [
         {"hyper_z": 1.5 * rng.normal(size=data["H"]), "z": rng.normal(size=data["n_directions"])}
         for _ in range(3)
     ]
     # A vanishing step leaves each chain where it was put.
     jobs = [Job(seed=1, initial=point, warmup=0, draws=1, step_size=1e-14) for point in points]
-    with running(compiled(model.stan_code)) as runner:
+    with running(compiled(model.sampler_code)) as runner:
         runner.use(data)
         chains = runner.run(jobs, ["lp__", "coefficients"])
     gaps = []

@@ -22,14 +22,14 @@ from tests.results.made import REGIONS, made_fit, table
 pytestmark = pytest.mark.filterwarnings("ignore::gcstan.GcstanWarning")
 
 MARKUP = 'z<img src="x" onerror="document.title=1"></td>$a$ 北京'
-PROGRAM = "data { int<lower=0> N; } // </pre>"
+PROGRAM = "array[N] int<lower=0> y;"
 SAVED = sorted((Path(__file__).parents[1] / "results" / "saved").glob("*.nc"))
 
 
 @pytest.fixture(scope="module")
 def fit():
     data = table().replace({"kind": {"b": MARKUP}, "clinic": {"p": MARKUP}})
-    return made_fit("y ~ kind + mrf(region) + (1|clinic)", data, fields={"facts": {"stan_code": PROGRAM}})
+    return made_fit("y ~ kind + mrf(region) + (1|clinic)", data)
 
 
 @pytest.fixture(scope="module")

@@ -3,11 +3,19 @@
 import numpy as np
 import pytest
 
-from gcstan.stancode import function_source, source_folder
+from gcstan.stancode import functions_for, source_folder
 from gcstan.toolchain.cache import load_model
 from tests.priors.cases import ALL
 
-NAMES = sorted(file.stem for file in (source_folder("stan") / "priors").glob("*.stan"))
+FILES = {file.stem for file in (source_folder("stan") / "priors").glob("*.stan")}
+ARGUMENTS = {
+    prior.stan_name: ", ".join(
+        f"constants[n, {j} : used[n]]" if np.ndim(value) else f"constants[n, {j}]"
+        for j, value in enumerate(prior.stan_arguments, 1)
+    )
+    for prior in ALL
+}
+NAMES = sorted(ARGUMENTS)
 PROGRAM = """
 functions {{
 {functions}
@@ -45,19 +53,19 @@ def points(prior):
 def in_stan(tmp_path_factory):
     """Log densities and their derivatives at each prior's points."""
     branches = "\n".join(
-        f"    if (which[n] == {i}) density[n] = {name}_lpdf(value[n] | constants[n, 1 : used[n]]);"
+        f"    if (which[n] == {i}) density[n] = {name}_lpdf(value[n] | {ARGUMENTS[name]});"
         for i, name in enumerate(NAMES)
     )
-    functions = function_source(f"priors/{name}" for name in NAMES)
+    functions = functions_for(branches)
     model = load_model(PROGRAM.format(functions=functions, branches=branches))
     rows = [prior for prior in ALL for _ in points(prior)]
-    used = [len(prior.stan_constants) for prior in rows]
+    used = [len(np.hstack(prior.stan_arguments)) for prior in rows]
     data = {
         "N": len(rows),
         "K": max(used),
         "which": [NAMES.index(prior.stan_name) for prior in rows],
         "used": used,
-        "constants": [np.resize(prior.stan_constants, max(used)) for prior in rows],
+        "constants": [np.resize(np.hstack(prior.stan_arguments), max(used)) for prior in rows],
     }
     at = {"value": np.concatenate([points(prior) for prior in ALL])}
     run = model.sample(
@@ -78,7 +86,7 @@ def in_stan(tmp_path_factory):
 
 
 def test_every_stan_file_has_a_case():
-    assert {prior.stan_name for prior in ALL} == set(NAMES)
+    assert set(NAMES) - {"normal", "student_t", "gamma"} == FILES
 
 
 @pytest.mark.parametrize("prior", ALL, ids=repr)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gcstan.priors import LKJ, Beta, PCMix, SignedBeta
-from gcstan.stancode import function_source, source_folder
+from gcstan.stancode import functions_for, source_folder
 from gcstan.toolchain.cache import load_model
 from tests.terms.cases import some_values, term
 
@@ -15,10 +15,12 @@ CALLS = [
     f"tuple(vector[P], real) part = {name}_covariance(values, constants);"
     "target += dot_product(multipliers, part.1) + part.2;"
     for name in COVARIANCES
-] + [f"target += {name}_lpdf(values[1] | constants);" for name in PRIORS]
-FILES = [f"covariances/{name}" for name in COVARIANCES] + [f"priors/{name}" for name in PRIORS]
+] + [
+    "target += pc_mix_lpdf(values[1] | constants[1], constants[2], constants[3:]);",
+    "target += stretched_beta_lpdf(values[1] | constants[1], constants[2], constants[3], constants[4]);",
+]
 PROGRAM = f"""
-functions {{ {function_source(FILES)} }}
+functions {{ {functions_for("".join(CALLS))} }}
 data {{ int kind; int V; int C; int P; vector[C] constants; vector[P] multipliers; }}
 parameters {{ vector[V] values; }}
 model {{ {"".join(f"if (kind == {kind}) {{ {call} }}" for kind, call in enumerate(CALLS))} }}
@@ -31,7 +33,7 @@ def model():
 
 
 def assert_twins(model, part, function, values, multipliers=()):
-    constants = part.stan_constants
+    constants = np.hstack(part.stan_arguments) if part.stan_name in PRIORS else part.stan_constants
     data = {"kind": (COVARIANCES + PRIORS).index(part.stan_name), "constants": constants}
     # The harness needs a parameter even where the covariance has none.
     padded = values if len(values) else np.ones(1)

@@ -25,4 +25,4 @@ def test_data_names_graph_basis_and_prior_values_leave_the_program_unchanged():
         graph={"a": ["b"], "b": ["a", "c"], "c": ["b"], "d": ["e"], "e": ["d"], "f": []},
         priors={"alpha": "PCDispersion(5)", "sd": "PCScale(0.3, 0.05)", "Intercept": "Normal(1, 2)"},
     )
-    assert first.stan_code == second.stan_code
+    assert first.sampler_code == second.sampler_code

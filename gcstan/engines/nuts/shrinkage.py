@@ -5,7 +5,7 @@ tabulated. A pilot run of the Gibbs sampler, on a normal approximation to the li
 finds where the variances lie. Given c and φ, the pilot affects only how fast Stan samples.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,6 @@ from gcstan.arrays import Floats
 from gcstan.engines.draws import Facts
 from gcstan.engines.gibbs.regression import Regression
 from gcstan.engines.gibbs.variances import Variances, learnt_facts
-from gcstan.engines.nuts.shrinkage_density import Stretch, tabulate
 from gcstan.errors import FitError
 from gcstan.latent.mode import find_mode, starting_point
 from gcstan.latent.model import LatentModel
@@ -55,6 +54,9 @@ class _Pilot(NamedTuple):
 
 
 def shrinkage_plan(spec: Specification) -> ShrinkagePlan:
+    # SciPy's splines take longer to import than most models take to build.
+    from gcstan.engines.nuts.shrinkage_density import Stretch, tabulate
+
     prior = spec.predictors[0].linear.shrinkage
     assert isinstance(prior, Shrinkage)
     pilot = _run_pilot(spec, prior)
@@ -78,12 +80,17 @@ def shrinkage_plan(spec: Specification) -> ShrinkagePlan:
     }
     for name, values in draws.items():
         data |= {f"{name}_mean": values.mean(axis=0), f"{name}_sd": values.std(axis=0)}
-    part = StanPart("shrinkage.stan.jinja", {"times_sigma": _times_sigma(spec)}, ("shrinkage",), data)
+    part = replace(shrinkage_part(spec), data=data)
     return ShrinkagePlan(pilot.working_variances, part, learnt_facts(prior, layers), draws)
 
 
+def shrinkage_part(spec: Specification, sigma: str = "hyper[1]") -> StanPart:
+    """Without its data, which take a pilot run. ``sigma`` is the program's name for the residual sd."""
+    return StanPart("shrinkage", {"sigma": _times_sigma(spec) and sigma})
+
+
 def _times_sigma(spec: Specification) -> bool:
-    return spec.likelihood.family.dispersion == "sigma"
+    return spec.likelihood.family.kind.is_regression_on_logs
 
 
 def _run_pilot(spec: Specification, prior: Shrinkage) -> _Pilot:

@@ -7,9 +7,11 @@ import numpy as np
 from scipy import special
 
 from gcstan.arrays import Floats
-from gcstan.families.base import Counts, LogProbability, Parameters
-from gcstan.families.gamma_count import poisson_draws
+from gcstan.families.base import Base, Counts, LogProbability, Parameters
+from gcstan.families.kinds.poisson import poisson_draws
 from gcstan.families.tails import TailDistribution
+from gcstan.priors import PCShape
+from gcstan.priors.base import Hyperparameter
 
 
 class NegativeBinomial(TailDistribution):
@@ -59,3 +61,12 @@ def _log_shares(parameters: Parameters) -> tuple[Floats, Floats, Floats]:
     log_odds = parameters.eta - np.log(shape)
     rest = np.log1p(np.exp(-np.abs(log_odds)))
     return shape, np.minimum(log_odds, 0) - rest, -np.maximum(log_odds, 0) - rest
+
+
+BASE = Base(
+    name="negbinomial",
+    distribution=NegativeBinomial(),
+    parameter=Hyperparameter("shape", "shape", PCShape(1)),
+    stan_name="negative_binomial",
+    stan_pmf="neg_binomial_2_log",
+)

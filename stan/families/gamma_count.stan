@@ -1,9 +1,19 @@
-// The gamma-count distribution: P(Y >= k) = G(k alpha, x), where x = alpha * rate and G is the
-// regularised lower incomplete gamma function. Stan's own gamma_p is slow and has wrong gradients.
-//
-// Rows come in runs that share a count and a dispersion. A run is {count, position in alpha, rows}.
-// The work is done in plain arithmetic, with derivatives by formula. Each result returns as its
-// tangent plane, which gives automatic differentiation the right value and gradient at little cost.
+/**
+ * The gamma-count distribution: P(Y >= k) = G(k alpha, alpha rate), where G is the regularised lower
+ * incomplete gamma function. alpha = 1 is Poisson; above 1 is under-dispersed, and below 1 over-dispersed.
+ *
+ * Stan's own gamma_p is slow and has wrong gradients. So the functions below work in plain arithmetic, with
+ * derivatives by formula, and return tangent planes, which have the right value and gradient at little cost.
+ * They take rows in runs {count, position in alpha, rows} that share a count and a dispersion.
+ *
+ * @param eta The log of the mean or, if `link` is empty, of the rate.
+ */
+real gamma_count_lpmf(array[] int y, vector eta, real alpha, data matrix link) {
+  check_counts(y, eta, alpha);
+  array[size(y)] int order = sort_indices_asc(y);
+  vector[size(y)] sorted = eta[order];
+  return gamma_count_runs_lpmf(runs_of(y[order]) | sorted, alpha, ones_vector(size(y)), link);
+}
 
 /**
  * The value of x in whole numbers, which carry no gradient: x = words[1] / 2^21 + words[2] / 2^51,
@@ -215,22 +225,72 @@ vector gamma_count_plane(array[,] int runs, array[,] int words, data vector weig
 
 /** About how fast the slope in eta can change near its zero. */
 real gamma_count_stiffness(array[,] int runs, vector alpha) {
+  if (!(min(alpha) > 0)) reject("gamma-count: alpha must be positive, but is ", min(alpha));
   int largest = 0;
   for (run in runs) largest = max(largest, run[1]);
   return max(alpha) * (largest + 1.0);
 }
 
 /** The weighted sum of log P(Y = count) over the rows. */
-real gamma_count_lpmf(array[,] int runs, vector eta, vector alpha, data vector weight,
-                      data matrix link) {
+real gamma_count_runs_lpmf(array[,] int runs, vector eta, vector alpha, data vector weight,
+                           data matrix link) {
   vector[rows(eta) + rows(alpha)] x = append_row(eta, log(alpha));
   real stiffness = gamma_count_stiffness(runs, alpha);
   array[2, rows(x)] int words = value_in_words(x, stiffness);
   return dot_product(gamma_count_plane(runs, words, weight, link), append_row(x, 1.0));
 }
 
-real gamma_count_lpmf(array[,] int runs, vector eta, real alpha, data vector weight,
-                      data matrix link) {
+real gamma_count_runs_lpmf(array[,] int runs, vector eta, real alpha, data vector weight,
+                           data matrix link) {
   vector[1] alphas = rep_vector(alpha, 1);
-  return gamma_count_lpmf(runs | eta, alphas, weight, link);
+  return gamma_count_runs_lpmf(runs | eta, alphas, weight, link);
+}
+
+/**
+ * For each of n rows, the tangent plane to the log odds of Y >= count: its intercept, and its slopes in
+ * eta and log alpha.
+ *
+ * @param words The rows' eta, then log alpha.
+ */
+matrix gamma_count_tail_planes(array[,] int runs, array[,] int words, int n, data matrix link) {
+  vector[size(words[1])] at = value_of_words(words);
+  matrix[n, 3] rate = gamma_count_log_rates(runs, at, n, link);
+  matrix[3, n] planes;
+  int done = 0;
+  for (run in runs) {
+    real log_alpha = at[n + run[2]];
+    real held = gamma_count_held(log_alpha, link);
+    vector[run[3]] log_rate = sub_col(rate, done + 1, 1, run[3]);
+    matrix[3, run[3]] tail = gamma_count_tail(run[1], exp(held), log_rate);
+    for (i in 1:run[3]) {
+      int row = done + i;
+      planes[2, row] = tail[2, i] * rate[row, 2];
+      planes[3, row] = (held == log_alpha) * (tail[3, i] + tail[2, i] * rate[row, 3]);
+      planes[1, row] = tail[1, i] - planes[2, row] * at[row] - planes[3, row] * log_alpha;
+    }
+    done += run[3];
+  }
+  return planes;
+}
+
+/** For each row, the log odds of Y >= count, count >= 1. They hold both tails to full relative accuracy. */
+vector gamma_count_log_odds(array[,] int runs, vector eta, vector alpha, data matrix link) {
+  int n = rows(eta);
+  vector[n + rows(alpha)] x = append_row(eta, log(alpha));
+  real stiffness = gamma_count_stiffness(runs, alpha);
+  array[2, rows(x)] int words = value_in_words(x, stiffness);
+  matrix[3, n] planes = gamma_count_tail_planes(runs, words, n, link);
+  vector[n] odds;
+  int done = 0;
+  for (run in runs) {
+    for (i in done + 1:done + run[3])
+      odds[i] = planes[1, i] + planes[2, i] * x[i] + planes[3, i] * x[n + run[2]];
+    done += run[3];
+  }
+  return odds;
+}
+
+vector gamma_count_log_odds(array[,] int runs, vector eta, real alpha, data matrix link) {
+  vector[1] alphas = rep_vector(alpha, 1);
+  return gamma_count_log_odds(runs, eta, alphas, link);
 }

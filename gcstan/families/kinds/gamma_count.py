@@ -1,6 +1,7 @@
-"""The gamma-count distribution (Winkelmann 1995), and Poisson as its case α = 1.
+"""The gamma-count distribution (Winkelmann 1995).
 
-Y counts the events in unit time when waiting times are Gamma(α, rate x), x = α exp(η). So
+Y counts the events in unit time when waiting times are Gamma(α, rate x), x = α exp(η), so that η is
+the log of the event rate. Then
 P(Y ≥ k) = G(kα, x), with G the regularised lower incomplete gamma function.
 """
 
@@ -8,10 +9,13 @@ import numpy as np
 from scipy import special
 
 from gcstan.arrays import Floats
-from gcstan.families.base import Counts, LogProbability, Parameters, pick
+from gcstan.families import mean_link
+from gcstan.families.base import Base, Counts, LogProbability, Parameters, pick
 from gcstan.families.contour import contour_log_pmf
 from gcstan.families.renewal import count_events, expected_events, lower_gamma
 from gcstan.families.tails import TailDistribution
+from gcstan.priors import PCDispersion
+from gcstan.priors.base import Hyperparameter
 
 # From this shape on, SciPy's series for G stops before it has converged once x is 4.5 sd below the shape.
 _LARGE_SHAPE = 2e4
@@ -70,34 +74,6 @@ class GammaCount(TailDistribution):
         return count_events(log_rate, np.broadcast_to(self.alpha(parameters), log_rate.shape), rng)
 
 
-class Poisson(GammaCount):
-    rate_is_mean = True
-
-    def alpha(self, parameters: Parameters) -> float:
-        return 1.0
-
-    def log_pmf(self, counts: Counts, parameters: Parameters, derivatives: bool = False) -> LogProbability:
-        log_flux, slope = self.log_flux(counts + 1, parameters)
-        value = log_flux - parameters.eta
-        if not derivatives:
-            return LogProbability(value)
-        return LogProbability(value, slope - 1, -np.exp(parameters.eta))
-
-    def whole_mean(self, parameters: Parameters) -> Floats:
-        return np.exp(parameters.eta)
-
-    def rvs(self, parameters: Parameters, rng: np.random.Generator) -> Floats:
-        return poisson_draws(np.broadcast_to(np.exp(parameters.eta), parameters.shape), rng)
-
-
-def poisson_draws(rate: Floats, rng: np.random.Generator) -> Floats:
-    # NumPy's sampler loses accuracy, and then refuses, as the rate grows.
-    large = ~(rate < 1e9)
-    counts = np.asarray(rng.poisson(np.where(large, 0, rate)), dtype=float)
-    counts[large] = count_events(np.log(rate[large]), np.ones(large.sum()), rng)
-    return counts
-
-
 def _lower_gamma(shape: Counts, log_x: Floats) -> Floats:
     """G(shape, x), or NaN where SciPy's value is not accurate."""
     value = lower_gamma(shape, log_x)
@@ -105,3 +81,14 @@ def _lower_gamma(shape: Counts, log_x: Floats) -> Floats:
         unconverged = (shape > _LARGE_SHAPE) & (shape - np.exp(log_x) > 4.4 * np.sqrt(shape))
         return np.where(unconverged, np.nan, value)
     return value
+
+
+BASE = Base(
+    name="gammacount",
+    distribution=GammaCount(),
+    parameter=Hyperparameter("alpha", "alpha", PCDispersion(1)),
+    stan_name="gamma_count",
+    stan_pmf="gamma_count",
+    by_mean=mean_link.ByMean,
+    link_table=mean_link.table,
+)

@@ -4,8 +4,10 @@ import numpy as np
 from scipy import special
 
 from gcstan.arrays import Floats
-from gcstan.families.base import Counts, Parameters
+from gcstan.families.base import Base, Counts, Parameters
 from gcstan.families.tails import TailDistribution
+from gcstan.priors import GammaPrecision
+from gcstan.priors.base import Hyperparameter
 
 
 class Jittered(TailDistribution):
@@ -43,3 +45,12 @@ def _sigma(parameters: Parameters) -> Floats:
 
 def _standardised(k: Counts, parameters: Parameters) -> Floats:
     return np.asarray((parameters.eta - np.log(k)) / _sigma(parameters))
+
+
+BASE = Base(
+    name="jittered",
+    distribution=Jittered(),
+    parameter=Hyperparameter("sigma", "sd", GammaPrecision(1e-5, 1e-5)),
+    stan_name="jittered",
+    stan_pmf="jittered",
+)

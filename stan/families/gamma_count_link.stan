@@ -1,8 +1,3 @@
-// The gamma-count's link. Under the mean link, the event rate is the one whose mean count is exp(eta). It is
-// read from the table `link`, which has a row for each knot: its eta, then the log rate and its slope in eta
-// for each cubic B-spline in 1 / alpha. Their knots run from log alpha = 5 down to -13 in steps of 0.2.
-// With an empty table, eta is the log rate itself.
-
 /** Below the table's range the counts are geometric, and log alpha is held at its end. */
 real gamma_count_held(real log_alpha, data matrix link) {
   return rows(link) > 0 && log_alpha < -13 ? -13 : log_alpha;
@@ -27,9 +22,12 @@ matrix geometric_b_splines(real u, real q) {
 }
 
 /**
- * For each of n rows: the log rate, and its derivatives in eta and log alpha.
+ * For each of n rows: the log rate, and its derivatives in eta and log alpha. Under the mean link, the
+ * rate is the one whose mean count is exp(eta).
  *
  * @param runs {count, position in alpha, rows}.
+ * @param link A row for each knot: its eta, then the log rate and its slope in eta for each cubic B-spline in
+ *   1 / alpha. Their knots run from log alpha = 5 down to -13 in steps of 0.2. If it is empty, eta is the log rate.
  * @param at The rows' eta, within +-1000, then log alpha.
  */
 matrix gamma_count_log_rates(array[,] int runs, vector at, int n, data matrix link) {
