@@ -1,6 +1,7 @@
 """What gcstan raises and warns. The command line prints these without a traceback."""
 
 from collections.abc import Iterable
+from difflib import get_close_matches
 from numbers import Integral
 
 
@@ -37,6 +38,13 @@ def some(values: Iterable[object], limit: int = 5) -> str:
     shown = [repr(str(value)) if isinstance(value, str) else str(value) for value in values]
     rest = f" and {len(shown) - limit} more" if len(shown) > limit else ""
     return ", ".join(shown[:limit]) + rest
+
+
+def suggestion(word: str, choices: Iterable[object]) -> str:
+    """A sentence that offers the nearest choices, or nothing."""
+    by_folded = {str(choice).casefold(): choice for choice in choices}
+    near = [repr(by_folded[match]) for match in get_close_matches(word.casefold(), by_folded, cutoff=0.7)]
+    return f" Did you mean {' or '.join(near)}?" if near else ""
 
 
 def whole_number(name: str, value: object, least: int) -> int:

@@ -7,8 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gcstan.errors import GcstanWarning, ModelError, some
-from gcstan.formula.tokens import suggestion
+from gcstan.errors import GcstanWarning, ModelError, some, suggestion
 from gcstan.inputs.spelling import clean_name
 from gcstan.priors.base import Density, Hyperparameter, Prior, Role
 from gcstan.priors.shrinkage import Shrinkage

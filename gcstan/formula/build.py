@@ -11,18 +11,17 @@ from scipy.special import logsumexp
 
 from gcstan.arrays import Floats
 from gcstan.errors import DataError, FormulaError, ModelError
+from gcstan.expressions.expression import Expression
 from gcstan.families.likelihood import Likelihood, make_likelihood
 from gcstan.families.registry import Family, get_family
 from gcstan.formula.assignment import Priors, read_priors, with_priors
-from gcstan.formula.calls import Call
-from gcstan.formula.columns import dot_columns, id_columns, model_table, table_like
+from gcstan.formula.columns import dot_terms, id_columns, model_table, table_like
 from gcstan.formula.description import describe
 from gcstan.formula.exposure import check_offset
-from gcstan.formula.expression import Expression
 from gcstan.formula.maps import Maps
 from gcstan.formula.pilot import Pilot
-from gcstan.formula.reader import Group, Response, Side, Structured, Terms, read_formula, read_predictor
-from gcstan.formula.standardise import Rows, code_terms, standardise, without_intercept
+from gcstan.formula.reader import GroupTerm, Response, Side, Terms, read_formula, read_predictor
+from gcstan.formula.standardise import FittedRows, code_terms, standardise, without_intercept
 from gcstan.formula.suppression import Suppressed, read_words, without_words
 from gcstan.inputs.origin import where
 from gcstan.inputs.table import TableSource, read_table
@@ -33,6 +32,7 @@ from gcstan.specification import Predictor, PredictorName, Specification
 from gcstan.terms.base import Term
 from gcstan.terms.linear import Linear, total_offset, unexposed
 from gcstan.terms.registry import Context, build_terms
+from gcstan.terms.request import Call
 from gcstan.terms.saturation import terms_for_each_row
 from gcstan.terms.sizes import check_group_effects
 
@@ -70,17 +70,17 @@ def build_specification(
 
     ids = id_columns(response, sides.values())
     source, ranges = _read(data, ids, response, suppressed)
-    dot = dot_columns(source, response, sides.values())
-    terms: dict[PredictorName, Terms] = {"mean": mean.terms(dot)}
-    for name, text in further.items():
-        terms[name] = read_predictor(text, name, repeated=terms["mean"].written).terms()
+    own = mean.terms(dot_terms(source, response, mean, sides.values()))
+    # In a further formula, a dot repeats the terms of the counts.
+    repeated = [*filter(None, own.linear), *((atom,) for atom in own.structured)] or [()]
+    terms = {name: own if name == "mean" else side.terms(repeated) for name, side in sides.items()}
     table = model_table(source, response, sides.values(), terms.values(), ids)
     exposures = [offset.learn(table) for offset in terms["mean"].offsets]
     likelihood = _likelihood(chosen_family, response, table, ranges, exposures)
     # Rows without exposure have no part in any coding, basis or prior.
     kept = ~unexposed(exposures, table)
     exposed = likelihood.take(kept)
-    rows = Rows(table[kept], exposed.weights, exposed.weights * exposed.observed)
+    rows = FittedRows(table[kept], exposed.weights, exposed.weights * exposed.observed)
 
     predictors = []
     for name, own in terms.items():
@@ -187,7 +187,7 @@ def _likelihood(
 
 
 def _linear(
-    name: PredictorName, terms: Terms, rows: Rows, likelihood: Likelihood, stated: Mapping[str, Prior]
+    name: PredictorName, terms: Terms, rows: FittedRows, likelihood: Likelihood, stated: Mapping[str, Prior]
 ) -> tuple[Linear, Pilot | None]:
     if name == "dispersion" and () not in terms.linear:
         raise FormulaError(
@@ -199,6 +199,7 @@ def _linear(
         counts = likelihood.typical if name == "mean" else None
         check_offset(own, own.numbers(rows.data), counts, rows.observed_weights)
     pilot = _pilot(name, likelihood, rows, offset)
+    shrinkage = slopes if name == "mean" and isinstance(slopes, Shrinkage) else None
     linear = standardise(
         code_terms(terms.linear, rows),
         rows,
@@ -211,12 +212,13 @@ def _linear(
         else _WIDE_INTERCEPT,
         pilot=pilot,
         slope_sd=_SLOPE_SDS[name],
-        shrinkage=slopes if name == "mean" and isinstance(slopes, Shrinkage) else None,
+        shrinkage=shrinkage,
+        alias=shrinkage is None,
     )
     return without_intercept(linear) if name == "dispersion" else linear, pilot
 
 
-def _pilot(name: PredictorName, likelihood: Likelihood, rows: Rows, offset: Floats) -> Pilot | None:
+def _pilot(name: PredictorName, likelihood: Likelihood, rows: FittedRows, offset: Floats) -> Pilot | None:
     """A plain regression that resembles this predictor's part of the likelihood."""
     counts, weights = likelihood.typical, rows.observed_weights
     if name == "mean":
@@ -225,7 +227,7 @@ def _pilot(name: PredictorName, likelihood: Likelihood, rows: Rows, offset: Floa
     return Pilot(1.0 * (counts == 0), weights, offset, logistic=True) if name == "zero" else None
 
 
-def _crude_log_rate(likelihood: Likelihood, rows: Rows, offset: Floats) -> float:
+def _crude_log_rate(likelihood: Likelihood, rows: FittedRows, offset: Floats) -> float:
     counted = rows.observed_weights > 0
     weights = rows.observed_weights[counted]
     return float(np.log(weights @ likelihood.typical[counted]) - logsumexp(offset[counted] + np.log(weights)))
@@ -236,7 +238,7 @@ def _prefix(name: PredictorName) -> str:
 
 
 def _structured_terms(
-    name: PredictorName, terms: Terms, linear: Linear, rows: Rows, maps: Maps, pilot: Pilot | None
+    name: PredictorName, terms: Terms, linear: Linear, rows: FittedRows, maps: Maps, pilot: Pilot | None
 ) -> tuple[Term, ...]:
     # By their text, since (1|a) and (1|a/b) state one term twice.
     calls = {
@@ -256,11 +258,11 @@ def _structured_terms(
     return context.earlier
 
 
-def _calls(atom: Structured | Group, prefix: str, rows: Rows, pilot: Pilot | None) -> Iterator[Call]:
-    if isinstance(atom, Structured):
+def _calls(atom: Call | GroupTerm, prefix: str, rows: FittedRows, pilot: Pilot | None) -> Iterator[Call]:
+    if isinstance(atom, Call):
         options = {k: rows.learn(v) if isinstance(v, Expression) else v for k, v in atom.options.items()}
-        label = f"{prefix}{atom.name}({', '.join(argument.text for argument in atom.arguments)})"
-        yield Call(atom.name, tuple(map(rows.learn, atom.arguments)), options, label, atom.text, prefix)
+        arguments = tuple(map(rows.learn, atom.arguments))
+        yield Call(atom.name, arguments, options, prefix + atom.label, atom.text, prefix)
         return
     terms = atom.slopes.terms().linear
     left = " + ".join(["1" if () in terms else "0", *(":".join(e.text for e in t) for t in terms if t)])

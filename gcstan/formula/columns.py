@@ -1,20 +1,23 @@
 """Which columns a model reads, and the checked, typed table of them."""
 
+import ast
 import re
 from collections.abc import Collection, Iterable, Iterator
 
 import pandas as pd
 
 from gcstan.errors import FormulaError
-from gcstan.formula.expression import Expression, refuse_missing
-from gcstan.formula.functions import NUMBERS
+from gcstan.expressions.expression import Expression, refuse_missing
+from gcstan.expressions.functions import NUMBERS
+from gcstan.expressions.syntax import quote
 from gcstan.formula.groups import announce_new_groups, matched_ids
-from gcstan.formula.reader import Atom, Group, Offset, Response, Side, Structured, Terms
+from gcstan.formula.reader import Atom, GroupTerm, Response, Side, Terms
 from gcstan.formula.times import as_time
 from gcstan.inputs import doubts, table
 from gcstan.inputs.origin import warn
 from gcstan.inputs.zones import in_zone_of
 from gcstan.terms.registry import ID_ARGUMENTS
+from gcstan.terms.request import Call
 
 # What gcstan, pandas and readr call a column without a name.
 _NAMELESS = re.compile(r"|Unnamed: \d+(\.\d+)?|\.\.\.\d+")
@@ -33,25 +36,29 @@ def id_columns(response: Response, sides: Iterable[Side]) -> set[str]:
     return {column for column, _ in uses} - others
 
 
-def dot_columns(source: pd.DataFrame, response: Response, sides: Collection[Side]) -> list[str]:
+def dot_terms(
+    source: pd.DataFrame, response: Response, mean: Side, sides: Iterable[Side]
+) -> list[list[Atom]]:
     """What a dot stands for: the named columns that no response, offset or structured term uses."""
-    if not any(side.has_dot for side in sides):
+    if not mean.has_dot:
         return []
     nameless = [column for column in source.columns if _NAMELESS.fullmatch(column)]
     # R and pandas write their row numbers or row names first.
     for place, (column, values) in enumerate(source.items()):
         if column in nameless and (place or values.dtype.kind == "f" or not values.is_unique):
             warn(f"Column {place + 1} has no name, so the dot leaves it out.")
-    used = {*nameless, *response.columns}
+    used: set[str | None] = {*nameless, *response.columns}
     for atom in (atom for side in sides for atom in side.atoms.values()):
-        if isinstance(atom, Group):
+        if isinstance(atom, GroupTerm):
             # A group's slopes vary around the population's, so those stay.
             used.update(column for column, _ in _uses(atom.levels.atoms.values()))
         elif not isinstance(atom, Expression):
             used.update(column for column, _ in _uses([atom]))
     if used >= set(source.columns):
         raise FormulaError("The dot stands for the table's other columns, but there are none.")
-    return [column for column in source.columns if column not in used]
+    # C(g) takes the place of g.
+    used.update(a.column for a in mean.atoms.values() if isinstance(a, Expression) and a.function == "C")
+    return [[Expression.of(ast.Name(quote(column)))] for column in source.columns if column not in used]
 
 
 def model_table(
@@ -62,7 +69,7 @@ def model_table(
     ids: Collection[str],
 ) -> pd.DataFrame:
     """The columns in use, typed. Only those of the response may have missing values."""
-    for atom in (atom for side in sides for atom in side.atoms.values() if isinstance(atom, Structured)):
+    for atom in (atom for side in sides for atom in side.atoms.values() if isinstance(atom, Call)):
         for option, value in atom.options.items():
             if (
                 option != "by"
@@ -144,14 +151,14 @@ def _covariate(source: pd.DataFrame, column: str, atoms: list[Atom], *, as_ids: 
     if values.dtype.kind == "O":
         doubts.check_levels(source, values, declared=as_ids)
     # Only as it stands: I(t) asks for the numbers, and an exposure is no time.
-    expressions = [e for atom in atoms for e in (atom.arguments if isinstance(atom, Structured) else [atom])]
+    expressions = [e for atom in atoms for e in (atom.arguments if isinstance(atom, Call) else [atom])]
     bare = [e for e in expressions if isinstance(e, Expression) and e.column == column and e.function != "C"]
     if values.dtype.kind not in "if" or not bare:
         return values
     steps = any(
         atom.arguments[place : place + 1] == (expression,)
         for atom in atoms
-        if isinstance(atom, Structured) and (place := _TIME_ARGUMENTS.get(atom.name)) is not None
+        if isinstance(atom, Call) and (place := _TIME_ARGUMENTS.get(atom.name)) is not None
         for expression in bare
     )
     as_numbers = sum(used == column and not as_label for used, as_label in _uses(atoms))
@@ -165,15 +172,13 @@ def _uses(atoms: Iterable[Atom]) -> Iterator[tuple[str, bool]]:
             case Expression():
                 as_label = atom.function == "C" and atom.column is not None
                 yield from ((column, as_label) for column in atom.columns)
-            case Offset(expression):
-                yield from _uses([expression])
-            case Structured(name, arguments, options):
+            case Call(name, arguments, options):
                 for position, argument in enumerate(arguments):
                     yield from (
                         _as_ids([argument]) if position in ID_ARGUMENTS.get(name, ()) else _uses([argument])
                     )
                 yield from _uses(value for value in options.values() if isinstance(value, Expression))
-            case Group(slopes, levels):
+            case GroupTerm(slopes, levels):
                 yield from _uses(slopes.atoms.values())
                 yield from _as_ids(levels.atoms.values())
 

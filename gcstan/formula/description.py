@@ -1,5 +1,6 @@
 """The printed model: its formulas, data, terms and priors."""
 
+from gcstan.errors import some
 from gcstan.families.registry import Family
 from gcstan.priors.coefficients import Normal
 from gcstan.specification import Specification
@@ -31,6 +32,8 @@ def describe(spec: Specification) -> str:
     lines = _aligned([(f"{key}:", " ".join(value.splitlines())) for key, value in header], "")
     if spec.terms:
         lines += ["Terms:", *_aligned([(term.label, term.describe()) for term in spec.terms], "  ")]
+    if aliased := [label for predictor in spec.predictors for label in predictor.linear.aliased]:
+        lines.append(f"Aliased, and so left out: {some(aliased, _MOST_COEFFICIENTS)}")
     return "\n".join([*lines, "Priors:", *_aligned(priors, "  ")])
 
 

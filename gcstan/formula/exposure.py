@@ -7,7 +7,7 @@ from scipy.special import logsumexp
 
 from gcstan.arrays import Floats
 from gcstan.errors import DataError, FormulaError
-from gcstan.formula.expression import Expression
+from gcstan.expressions.expression import Expression
 
 # No real exposure is exp(100), or that many times another.
 _LARGEST = 100

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from gcstan.errors import ModelError, some
-from gcstan.formula.calls import Call
 from gcstan.inputs.graph import Graph, is_neighbour_dict, read_graph
+from gcstan.terms.request import Call
 
 
 class Maps:

@@ -1,120 +1,87 @@
 """Read a formula's text into its response, covariates, offsets and structured terms. No data are needed."""
 
 import ast
-import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 
-from gcstan.errors import FormulaError
+from formulaic.parser.types import Token
+
+from gcstan.errors import FormulaError, suggestion
+from gcstan.expressions.expression import Expression
+from gcstan.expressions.functions import FUNCTIONS, function_name
+from gcstan.expressions.syntax import arguments, literal, parse
 from gcstan.families.response import WEIGHTINGS
 from gcstan.formula.algebra import MAX_ORDER, expand
-from gcstan.formula.expression import Expression
-from gcstan.formula.functions import FUNCTIONS, checked_names, function_name
-from gcstan.formula.tokens import (
-    Token,
-    closing,
-    error_at,
-    find,
-    literal,
-    parse_tree,
-    quote,
-    split,
-    suggestion,
-    tokenize,
-)
+from gcstan.formula.words import Word, error_at, find, joined, read_words, split, underlining
 from gcstan.terms.registry import NAMES
+from gcstan.terms.request import Call
 
-_OPERATORS = {"+": "+", "-": "-", "*": "*", "/": "/", ":": ":", "^": "^", "**": "^", "%in%": "%in%"}
+_OPERATORS = {"+": "+", "-": "-", "*": "*", "/": "/", ":": ":", "^": "^", "**": "^", "%in%": "in"}
 # Each response option's parameters, in order, and its usage.
 _RESPONSE_OPTIONS = {
     "trunc": (("lb", "ub"), "trunc(lb=1), trunc(ub=9) or trunc(lb=1, ub=9)"),
     "cens": (("kind", "upper"), "cens(kind) or cens(kind, upper)"),
-    "weights": (("n",), 'weights(n), weights(w, kind="survey") or weights(w, kind="power")'),
+    "weights": (("n", "kind"), 'weights(n), weights(w, kind="survey") or weights(w, kind="power")'),
 }
-_MAX_TOKENS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
-class Offset:
-    expression: Expression
-
-
-@dataclass(frozen=True, eq=False)
-class Structured:
-    """A call such as ``s(x, k=10)``."""
-
-    name: str
-    arguments: tuple[Expression, ...]
-    options: dict[str, Any]
-    text: str
-
-
-@dataclass(frozen=True, eq=False)
-class Group:
+class GroupTerm:
     """``(slopes | levels)``, or with ``||`` uncorrelated."""
 
     slopes: "Side"
     levels: "Side"
     correlated: bool
+    text: str
 
 
-type Atom = Expression | Offset | Structured | Group
+# An offset is a Call too.
+type Atom = Expression | Call | GroupTerm
 
 
 @dataclass(frozen=True)
 class Terms:
     """What a right side holds once its operators are applied. The intercept is the empty linear term."""
 
-    linear: tuple[tuple[Expression, ...], ...]
-    offsets: tuple[Expression, ...]
-    structured: tuple[Structured | Group, ...]
-    # Each term's text, but for the intercept and the offsets.
-    written: tuple[str, ...]
+    linear: list[tuple[Expression, ...]]
+    offsets: list[Expression]
+    structured: list[Call | GroupTerm]
 
 
 @dataclass(frozen=True)
 class Side:
-    """A right side: its operators over aliases, and what each alias stands for and where."""
+    """A right side as formulaic's tokens, and what each name among them stands for and where."""
 
-    skeleton: str
+    tokens: list[Token]
     atoms: dict[str, Atom]
-    places: dict[str, Sequence[Token]]
+    places: dict[str, Word]
 
     @property
     def has_dot(self) -> bool:
-        return "." in self.skeleton
+        return "." in self.tokens
 
-    def terms(self, dot: Iterable[str] = ()) -> Terms:
-        """Apply the operators. ``dot`` holds the columns that a dot stands for."""
-        atoms = dict(self.atoms)
-        known = {atom.text: alias for alias, atom in atoms.items() if isinstance(atom, Expression)}
-        # C(g) takes the place of g.
-        recoded = {a.column for a in atoms.values() if isinstance(a, Expression) and a.function == "C"}
-        dotted = []
-        for text in (quote(column) for column in dot if self.has_dot and column not in recoded):
-            dotted.append(known.get(text, f"v{len(atoms)}"))
-            atoms.setdefault(dotted[-1], Expression(text))
-        linear, offsets, structured, written = [], [], [], []
-        for term in expand(self.skeleton, dotted):
-            factors = tuple(atom for alias in term if isinstance(atom := atoms[alias], Expression))
-            match [atoms[alias] for alias in term]:
-                case _ if len(factors) == len(term):
-                    linear.append(factors)
-                    written.append(":".join(f"{{{factor.text}}}" for factor in factors))
-                case [Offset(expression)]:
-                    offsets.append(expression)
-                case [Structured() | Group() as atom]:
-                    structured.append(atom)
-                    written.append(" ".join(token.text for token in self.places[term[0]]))
+    def terms(self, dot: Sequence[Sequence[Atom]] = ()) -> Terms:
+        """Apply the operators. ``dot`` holds the terms that a dot stands for."""
+        atoms = {_key(atom): atom for term in dot for atom in term} | self.atoms
+        terms = Terms([], [], [])
+        for keys in expand(self.tokens, [list(map(_key, term)) for term in dot]):
+            factors = tuple(atom for key in keys if isinstance(atom := atoms[key], Expression))
+            match [atoms[key] for key in keys]:
+                case _ if len(factors) == len(keys):
+                    terms.linear.append(factors)
+                case [Call("offset", (expression,))]:
+                    terms.offsets.append(expression)
+                case [Call() | GroupTerm() as atom]:
+                    terms.structured.append(atom)
                 case _:
-                    alias = next(alias for alias in term if not isinstance(atoms[alias], Expression))
+                    key = next(key for key in keys if not isinstance(atoms[key], Expression))
                     raise error_at(
-                        self.places[alias],
+                        self.places.get(key) or self.places["."],
                         "This term cannot be part of an interaction. For an effect that varies, "
                         "write s(x, by=z), mrf(region, by=z) or (1 + z|g).",
                     )
-        return Terms(tuple(linear), tuple(offsets), tuple(structured), tuple(filter(None, written)))
+        return terms
 
 
 @dataclass(frozen=True)
@@ -122,7 +89,7 @@ class Response:
     counts: Expression
     # By parameter: lb, ub, kind, upper and n.
     options: dict[str, Expression]
-    weighting: str = "frequency"
+    weighting: str
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -131,185 +98,154 @@ class Response:
 
 def read_formula(text: str) -> tuple[Response, Side]:
     """Read ``response ~ terms``."""
-    tokens = _tokens(text, "The formula", "y ~ x")
-    if len(tildes := find(tokens, "~")) != 1:
-        culprit = tokens[tildes[1] : tildes[1] + 1] if tildes else tokens
+    words = read_words(text, "The formula", "y ~ x")
+    if len(tildes := find(words, "~")) != 1:
+        culprit = tildes[1] if tildes else joined(words)
         raise error_at(culprit, "A formula has one ~, between the response and the terms, as in y ~ x.")
-    if tildes[0] == 0:
-        raise error_at(tokens[:1], "The response is missing before ~.")
-    left, right = split(tokens, "~")
+    if words[0].text == "~":
+        raise error_at(words[0], "The response is missing before ~.")
+    left, right = split(words, "~")
     return _response(left), _side(right)
 
 
-def read_predictor(text: str, name: str, repeated: Sequence[str] = ()) -> Side:
-    """Read the ``~ terms`` of the dispersion or of the zeros. The tilde is optional.
-
-    A dot stands for the ``repeated`` terms, those of the counts.
-    """
-    tokens = _tokens(text, f"{name}=", "~ z")
-    start = int(tokens[0].text == "~")
-    if find(tokens[start:], "~") or start == len(tokens):
-        raise error_at(tokens, f"{name}= takes terms without a response, such as '~ z'.")
-    whole = tokenize(f"({' + '.join(repeated) or 1})")
-    return _side([own for token in tokens[start:] for own in (whole if token.text == "." else [token])])
+def read_predictor(text: str, name: str) -> Side:
+    """Read the ``~ terms`` of the dispersion or of the zeros. The tilde is optional."""
+    words = read_words(text, f"{name}=", "~ z")
+    terms = words[words[0].text == "~" :]
+    if find(terms, "~") or not terms:
+        raise error_at(joined(words), f"{name}= takes terms without a response, such as '~ z'.")
+    return _side(terms)
 
 
-def _tokens(text: object, what: str, example: str) -> list[Token]:
-    if not isinstance(text, str) or not text.strip():
-        given = repr(text) if isinstance(text, str | None) else f"a {type(text).__name__}"
-        raise FormulaError(f"{what} must be text such as {example!r}, not {given}.")
-    # Tables normalise their column names the same way.
-    tokens = tokenize(unicodedata.normalize("NFC", text))
-    if len(tokens) > _MAX_TOKENS:
-        raise FormulaError(f"{what} has more than {_MAX_TOKENS:,} words. A dot stands for all other columns.")
-    return tokens
-
-
-def _response(tokens: Sequence[Token]) -> Response:
-    counts, *rest = split(tokens, "|")
+def _response(words: Sequence[Word]) -> Response:
+    left, *rest = split(words, "|")
     if len(rest) > 1:
-        raise error_at(rest[1], "Join the response's options with +, as in y | trunc(lb=1) + weights(n).")
-    response, seen = Response(_expression(parse_tree(counts), counts), {}), set()
-    if not response.counts.columns:
-        raise error_at(counts, "The response must be a column of counts.")
+        raise error_at(
+            joined(rest[1]), "Join the response's options with +, as in y | trunc(1) + weights(n)."
+        )
+    with underlining(joined(left)) as text:
+        if not (counts := Expression.of(parse(text))).columns:
+            raise FormulaError("The response must be a column of counts.")
+    options, weighting, seen = {}, "frequency", set()
     for part in split(rest[0], "+") if rest else ():
-        call = parse_tree(part)
-        name = function_name(call)
-        if not isinstance(call, ast.Call) or name not in _RESPONSE_OPTIONS:
-            hint = " For an exposure, add offset(log(E)) to the terms." if name == "rate" else ""
-            raise error_at(part, f"The response's options are trunc(), cens() and weights().{hint}")
-        if name in seen:
-            raise error_at(part, f"{name}() is given twice.")
-        seen.add(name)
-        parameters, usage = _RESPONSE_OPTIONS[name]
-        given = dict(zip(parameters, call.args, strict=False)) | {str(k.arg): k.value for k in call.keywords}
-        if name == "weights" and getattr(given.get("kind"), "value", None) in WEIGHTINGS:
-            response = replace(response, weighting=str(literal(given.pop("kind"))))
-            call = ast.Call(call.func, call.args, [k for k in call.keywords if k.arg != "kind"])
-        complete = parameters[0] in given or (name == "trunc" and given)
-        if not complete or given.keys() - parameters or len(given) < len(call.args) + len(call.keywords):
-            raise error_at(part, f"Write {usage}.")
-        response.options.update({key: _expression(node, part) for key, node in given.items()})
-    return response
+        with underlining(joined(part)) as text:
+            name, given = _response_option(parse(text))
+            if name in seen:
+                raise FormulaError(f"{name}() is given twice.")
+            seen.add(name)
+            if name == "weights" and "kind" in given:
+                weighting = str(literal(given.pop("kind")))
+            options.update({key: Expression.of(node) for key, node in given.items()})
+    return Response(counts, options, weighting)
 
 
-def _side(tokens: Sequence[Token]) -> Side:
-    if bars := find(tokens, "|", "||"):
-        raise error_at([tokens[bars[0]]], "A group term needs its own brackets, as in y ~ x + (1|g).")
-    pieces = list(_pieces(tokens))
-    _check_order(pieces)
-    words, atoms, places = [], {}, {}
-    aliases: dict[str, str] = {}
-    for piece in pieces:
-        if len(piece) == 1 and piece[0].kind != "name":
-            words.append(_OPERATORS.get(piece[0].text, piece[0].text))
-            continue
-        key, atom = _atom(piece)
-        words.append(aliases.setdefault(key, f"v{len(aliases)}"))
-        atoms[words[-1]], places[words[-1]] = atom, piece
-    return Side(" ".join(words), atoms, places)
+def _response_option(call: ast.expr) -> tuple[str, dict[str, ast.expr]]:
+    name = function_name(call)
+    if not isinstance(call, ast.Call) or name not in _RESPONSE_OPTIONS:
+        hint = " For an exposure, add offset(log(E)) to the terms." if name == "rate" else ""
+        raise FormulaError(f"The response's options are trunc(), cens() and weights().{hint}")
+    parameters, usage = _RESPONSE_OPTIONS[name]
+    with suppress(FormulaError):
+        given = arguments(call, parameters)
+        known = name != "weights" or "kind" not in given or literal(given["kind"]) in WEIGHTINGS
+        if known and (parameters[0] in given or (name == "trunc" and given)):
+            return name, given
+    raise FormulaError(f"Write {usage}.")
 
 
-def _pieces(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
-    """Single tokens, but with each call, group term and {expression} in one piece."""
-    start = 0
-    while start < len(tokens):
-        token, stop = tokens[start], start
-        if token.kind == "name" and start + 1 < len(tokens) and tokens[start + 1].text == "(":
-            adjacent = tokens[start + 1].start == token.start + len(token.text)
-            if adjacent or token.text in (*NAMES, *FUNCTIONS, "offset"):
-                stop = closing(tokens, start + 1)
-        elif token.text in ("(", "{"):
-            end = closing(tokens, start)
-            if token.text == "{" or find(tokens[start + 1 : end], "|", "||"):
-                stop = end
-        yield tokens[start : stop + 1]
-        start = stop + 1
+def _side(words: Sequence[Word]) -> Side:
+    if bars := find(words, "|", "||"):
+        raise error_at(bars[0], "A group term needs its own brackets, as in y ~ x + (1|g).")
+    _check_order(words)
+    side = Side([], {}, {})
+    for word in words:
+        if word.is_symbol or _is_number(word):
+            kind = "context" if word.text in ("(", ")") else "operator" if word.is_symbol else "value"
+            token = Token(_OPERATORS.get(word.text, word.text), kind=kind)
+        else:
+            atom = _group(word) if word.text.startswith("(") else _atom(word)
+            token = Token(_key(atom), kind="name")
+            side.atoms[token.token] = atom
+        side.tokens.append(token)
+        side.places[token.token] = word
+    return side
 
 
-def _check_order(pieces: list[Sequence[Token]]) -> None:
-    """Terms and operators must alternate. formulaic would say so too, but in terms of the aliases."""
-    words = [
-        "term" if len(piece) > 1 or piece[0].kind == "name" else _OPERATORS.get(piece[0].text, piece[0].text)
-        for piece in pieces
-    ]
+def _key(atom: Atom) -> str:
+    """Equal for equal atoms, and unlike any number or symbol."""
+    return f"{{{atom.text}}}"
+
+
+def _is_number(word: Word) -> bool:
+    return word.text.removeprefix(".")[:1].isdecimal()
+
+
+def _check_order(words: Sequence[Word]) -> None:
+    """Refuse what formulaic would misread, as ``x^2`` and ``2:x``, or would refuse without a remedy."""
+    texts = ["^" if word.text == "**" else word.text for word in words]
     wants_term, depth = True, 0
-    for piece, before, word, after in zip(pieces, ["(", *words], words, [*words[1:], ")"], strict=False):
-        number = word != "term" and piece[0].kind == "number"
-        if not (number or word in ("term", ".", "(", ")") or word in _OPERATORS):
-            raise error_at(piece, "This cannot stand between terms. Put a calculation inside I(...).")
-        if word == "^" and before not in (")", "."):
+    for word, before, text, after in zip(words, ["(", *texts], texts, [*texts[1:], ")"], strict=False):
+        if word.is_symbol and text not in (".", "(", ")", *_OPERATORS):
             raise error_at(
-                piece, "Between terms, ^ crosses them, as in (a + b)^2. For a power, write I(x^2)."
+                word,
+                "This cannot stand between terms. Put a calculation inside I(...), "
+                "and an unusual name in `backticks`.",
             )
-        if before == "^" and (word not in map(str, range(1, MAX_ORDER + 1)) or after == "^"):
-            raise error_at(piece, f"After ^ comes the highest order of interaction, from 1 to {MAX_ORDER}.")
-        if number and before != "^" and not (word in ("0", "1") and {before, after} <= {"+", "-", "(", ")"}):
+        if text == "^" and before not in (")", "."):
+            raise error_at(word, "Between terms, ^ crosses them, as in (a + b)^2. For a power, write I(x^2).")
+        if before == "^" and (text not in map(str, range(1, MAX_ORDER + 1)) or after == "^"):
+            raise error_at(word, f"After ^ comes the highest order of interaction, from 1 to {MAX_ORDER}.")
+        intercept = text in ("0", "1") and {before, after} <= {"+", "-", "(", ")"}
+        if _is_number(word) and before != "^" and not intercept:
             raise error_at(
-                piece,
+                word,
                 "A number is no term, apart from 1 and 0 for the intercept. Put a calculation inside I(...), "
                 "and a name that starts with a digit in `backticks`.",
             )
-        depth += (word == "(") - (word == ")")
-        if depth and (word == "0" or (before, word) == ("-", "1")):
-            raise error_at(piece, "Remove the intercept outside the brackets, as in y ~ 0 + x.")
-        starts_term = number or word in ("term", ".", "(")
+        depth += (text == "(") - (text == ")")
+        if depth and (text == "0" or (before, text) == ("-", "1")):
+            raise error_at(word, "Remove the intercept outside the brackets, as in y ~ 0 + x.")
+        starts_term = not word.is_symbol or text in (".", "(")
         if starts_term and not wants_term:
-            raise error_at(piece, "A + is missing before this. Put a name with spaces in `backticks`.")
-        if wants_term and not starts_term and not (word in ("+", "-") and before in ("(", "+")):
-            raise error_at(piece, "A term is missing before this.")
-        wants_term = word == "(" or word in _OPERATORS
+            raise error_at(word, "A + is missing before this. Put a name with spaces in `backticks`.")
+        if wants_term and not starts_term and not (text in ("+", "-") and before in ("(", "+")):
+            raise error_at(word, "A term is missing before this.")
+        wants_term = text == "(" or text in _OPERATORS
     if wants_term:
-        raise error_at(pieces[-1], "A term is missing after this.")
+        raise error_at(words[-1], "A term is missing after this.")
 
 
-def _atom(tokens: Sequence[Token]) -> tuple[str, Atom]:
-    """An atom, and text that is the same for equal atoms."""
-    if tokens[0].text == "(":
-        return " ".join(token.text for token in tokens), _group(tokens[1:-1])
-    if tokens[0].text == "{" and len(tokens) == 2:
-        raise error_at(tokens, "These braces are empty.")
-    tree = parse_tree(tokens[1:-1] if tokens[0].text == "{" else tokens)
-    name, text = function_name(tree), ast.unparse(tree)
-    if isinstance(tree, ast.Call) and name == "offset":
-        if len(tree.args) != 1 or tree.keywords:
-            raise error_at(tokens, "offset() takes one expression, as in offset(log(expected)).")
-        return text, Offset(_expression(tree.args[0], tokens))
-    if isinstance(tree, ast.Call) and name in NAMES:
-        arguments = tuple(_expression(node, tokens) for node in tree.args)
-        options = {str(keyword.arg): _option(keyword.value, tokens) for keyword in tree.keywords}
-        return text, Structured(str(name), arguments, options, text)
-    if name is not None and name not in FUNCTIONS and (near := suggestion(name, [*NAMES, "offset"])):
-        raise error_at(tokens[:1], f"There is no term {name}().{near}")
-    return text, _expression(tree, tokens)
+def _atom(word: Word) -> Expression | Call:
+    with underlining(word) as text:
+        tree = parse(text[1:-1] if text.startswith("{") else text)
+        name, terms = function_name(tree), (*NAMES, "offset")
+        if not isinstance(tree, ast.Call) or name not in terms:
+            if name is not None and name not in FUNCTIONS and (near := suggestion(name, terms)):
+                raise FormulaError(f"There is no term {name}().{near}")
+            return Expression.of(tree)
+        if name == "offset" and (len(tree.args) != 1 or tree.keywords):
+            raise FormulaError("offset() takes one expression, as in offset(log(expected)).")
+        given = tuple(map(Expression.of, tree.args))
+        options = {str(keyword.arg): _option(keyword.value) for keyword in tree.keywords}
+        return Call(name, given, options, f"{name}({', '.join(e.text for e in given)})", ast.unparse(tree))
 
 
-def _group(tokens: Sequence[Token]) -> Group:
-    bars = find(tokens, "|", "||")
-    if len(bars) > 1:
-        raise error_at([tokens[bars[1]]], "A group term has one bar, as in (1 + x|g) or (1 + x||g).")
-    left, right = split(tokens, tokens[bars[0]].text)
+def _option(node: ast.expr) -> object:
+    with suppress(FormulaError):
+        return literal(node)
+    return Expression.of(node)
+
+
+def _group(word: Word) -> GroupTerm:
+    if len(bars := find(word.inner, "|", "||")) != 1:
+        raise error_at(bars[1] if bars else word, "A group term has one bar, as in (1 + x|g) or (1 + x||g).")
+    left, right = split(word.inner, bars[0].text)
     slopes, levels = _side(left), _side(right)
     for side, own in ((slopes, left), (levels, right)):
         if side.has_dot or not all(isinstance(atom, Expression) for atom in side.atoms.values()):
-            raise error_at(own, "A group term may hold only columns and functions of them.")
+            raise error_at(joined(own), "A group term may hold only columns and functions of them.")
     if not slopes.terms().linear:
-        raise error_at(left, "This group term has no intercept and no slope.")
+        raise error_at(joined(left), "This group term has no intercept and no slope.")
     if not any(levels.terms().linear):
-        raise error_at(right, "A grouping column must follow the bar, as in (1|g).")
-    return Group(slopes, levels, tokens[bars[0]].text == "|")
-
-
-def _option(node: ast.expr, tokens: Sequence[Token]) -> object:
-    try:
-        return literal(node)
-    except ValueError:
-        return _expression(node, tokens)
-
-
-def _expression(node: ast.expr, tokens: Sequence[Token]) -> Expression:
-    try:
-        checked_names(node)
-    except FormulaError as error:
-        raise error_at(tokens, str(error)) from None
-    return Expression(ast.unparse(node))
+        raise error_at(joined(right), "A grouping column must follow the bar, as in (1|g).")
+    return GroupTerm(slopes, levels, bars[0].text == "|", f"{slopes.tokens}{bars[0].text}{levels.tokens}")

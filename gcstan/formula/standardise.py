@@ -1,7 +1,7 @@
 """Build a linear part: code its columns, check that the data identify them, and set the default priors."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import hypot, prod
 
 import numpy as np
@@ -10,9 +10,11 @@ from scipy import linalg
 
 from gcstan.arrays import Floats, Ints
 from gcstan.errors import DataError, some
-from gcstan.formula.coding import Covariate, Product, full_rank_products, learn_covariate, model_matrix
-from gcstan.formula.expression import Expression
+from gcstan.expressions.coding import Product, full_rank_products, learn_variable, model_matrix
+from gcstan.expressions.expression import Expression
+from gcstan.formula.aliases import find_aliases
 from gcstan.formula.pilot import Pilot
+from gcstan.inputs.origin import warn
 from gcstan.priors.base import Density
 from gcstan.priors.coefficients import Normal
 from gcstan.priors.shrinkage import Shrinkage
@@ -29,7 +31,7 @@ _COLLINEAR = 1e-6
 
 
 @dataclass(frozen=True)
-class Rows:
+class FittedRows:
     """The fitted rows, with their frequency weights."""
 
     data: pd.DataFrame
@@ -41,16 +43,14 @@ class Rows:
         return expression.learn(self.data, self.weights)
 
 
-def code_terms(terms: Sequence[Sequence[Expression]], rows: Rows) -> tuple[Product, ...]:
+def code_terms(terms: Sequence[Sequence[Expression]], rows: FittedRows) -> tuple[Product, ...]:
     """Learn every covariate once and code the terms, within the limits on size."""
-    covariates: dict[str, Covariate] = {}
-    for expression in (expression for term in terms for expression in term):
-        if expression.text not in covariates:
-            covariates[expression.text] = learn_covariate(rows.learn(expression), rows.data)
-    products = full_rank_products([covariates[expression.text] for expression in term] for term in terms)
-    widths = [prod(len(c.names(r)) for c, r in zip(p.covariates, p.reduced, strict=True)) for p in products]
+    expressions = {expression.text: expression for term in terms for expression in term}
+    variables = {text: learn_variable(rows.learn(each), rows.data) for text, each in expressions.items()}
+    products = full_rank_products([[variables[expression.text] for expression in term] for term in terms])
+    widths = [prod(map(len, product.parts)) for product in products]
     if sum(widths) > MAX_COLUMNS or sum(widths) * len(rows.data) > MAX_CELLS:
-        widest = ":".join(c.expression.text for c in products[int(np.argmax(widths))].covariates)
+        widest = ":".join(c.expression.text for c in products[int(np.argmax(widths))].variables)
         raise DataError(
             f"The linear terms make {sum(widths):,} columns of {len(rows.data):,} rows ({widest} makes "
             f"{max(widths):,}). The limits are {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. "
@@ -61,12 +61,13 @@ def code_terms(terms: Sequence[Sequence[Expression]], rows: Rows) -> tuple[Produ
 
 def standardise(
     products: tuple[Product, ...],
-    rows: Rows,
+    rows: FittedRows,
     *,
     offsets: tuple[Expression, ...] = (),
     prefix: str = "",
     reserved: Collection[str] = (),
     centre: bool = True,
+    alias: bool = False,
     level: float = 0.0,
     intercept_sd: float = 1.0,
     slope_sd: float = 1.0,
@@ -79,18 +80,23 @@ def standardise(
     of one spread in its column, times the square root of its variance inflation factor. That factor keeps
     the prior as weak for ``year + I(year^2)`` or ``g*year`` as it is for uncorrelated columns.
     Priors are then widened wherever the ``pilot`` regression clearly finds more than they allow.
-    A slope whose name is ``reserved`` is labelled in backticks.
+    A slope whose name is ``reserved`` is labelled in backticks. With ``alias``, the columns that
+    nested factors and empty cells make redundant are left out.
     """
-    labels = [
-        prefix + (f"`{name}`" if product.covariates and name in ("Intercept", *reserved) else name)
+    names = [
+        prefix + (f"`{name}`" if product.variables and name in ("Intercept", *reserved) else name)
         for product in products
         for name in product.names
     ]
     counted = rows.observed_weights > 0
     shares = rows.observed_weights[counted] / rows.observed_weights.sum()
     matrix = model_matrix(products, rows.data)
-    matrix = matrix if counted.all() else np.asfortranarray(matrix[counted])
-    intercepts = _intercepts(products)
+    aliased, relations = find_aliases(products, matrix) if alias else (np.arange(0), None)
+    kept = np.delete(np.arange(len(names)), aliased)
+    labels = [names[j] for j in kept]
+    if len(aliased) or not counted.all():
+        matrix = np.asfortranarray(matrix[np.ix_(counted, kept)])
+    intercepts = np.flatnonzero(np.isin(kept, _intercepts(products)))
     slopes = np.ones(len(labels), dtype=bool)
     slopes[intercepts] = False
 
@@ -98,7 +104,7 @@ def standardise(
     largest = np.maximum(-low, high)
     constant = (largest == 0) | (slopes & (len(intercepts) > 0) & (high - low <= 1e-13 * largest))
     # Among all the interactions of some factors, empty cells are to be expected. Shrinkage can keep them.
-    crossed = np.array([len(p.covariates) > 1 for p in products for _ in p.names], dtype=bool)
+    crossed = np.array([len(p.variables) > 1 for p in products for _ in p.names], dtype=bool)[kept]
     empty = (largest == 0) & crossed & slopes & (shrinkage is not None)
     if len(refused := np.flatnonzero(constant & ~empty)):
         raise _constant_error([labels[j] for j in refused], low[refused[0]], bool(counted.all()))
@@ -128,7 +134,7 @@ def standardise(
     if pilot is not None and not two_valued[free].all():
         # In place, and without the first matrix, to hold as few copies as possible.
         del matrix
-        design = model_matrix(products, rows.data)
+        design = model_matrix(products, rows.data)[:, kept if len(aliased) else slice(None)]
         design -= centres
         design /= scales
         # The step between two values is on the predictor's own scale, where the default is wide already.
@@ -138,23 +144,21 @@ def standardise(
         priors[j] = Normal(means[j], sds[j])
     stated = np.zeros(len(labels), dtype=bool)
     shrinkage = shrinkage if slopes.any() else None
-    return Linear(
+    linear = Linear(
         tuple(labels), products, offsets, centres, scales, intercepts, tuple(priors), stated, shrinkage
     )
+    if not len(aliased):
+        return linear
+    dropped = tuple(names[j] for j in aliased)
+    warn(f"Nested factors or empty cells leave no effect for {some(dropped)}, which the model omits.")
+    return replace(linear, left_out=tuple(aliased.tolist()), aliased=dropped, relations=relations)
 
 
 def without_intercept(linear: Linear) -> Linear:
     """The same centred slopes, for a predictor whose level is a hyperparameter."""
-    return Linear(
-        linear.labels[1:],
-        linear.products[1:],
-        linear.offsets,
-        linear.centres[1:],
-        linear.scales[1:],
-        linear.intercepts[1:],
-        linear.priors[1:],
-        linear.stated[1:],
-    )
+    by_column = ("labels", "centres", "scales", "intercepts", "priors", "stated")
+    slopes = {name: getattr(linear, name)[1:] for name in by_column}
+    return replace(linear, left_out=(0, *linear.left_out), **slopes)
 
 
 def _intercepts(products: Sequence[Product]) -> Ints:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gcstan.arrays import Floats
 from gcstan.errors import DataError, ModelError, some
-from gcstan.formula.expression import Expression
+from gcstan.expressions.expression import Expression
 from gcstan.inputs.columns import as_text, require_column
 from gcstan.inputs.spelling import NUMBER, clean_name
 

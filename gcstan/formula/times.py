@@ -5,7 +5,7 @@ import pandas as pd
 
 from gcstan.arrays import Floats
 from gcstan.errors import DataError
-from gcstan.formula.tokens import quote
+from gcstan.expressions.syntax import quote
 from gcstan.inputs import table
 from gcstan.inputs.origin import warn
 

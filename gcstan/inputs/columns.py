@@ -1,13 +1,11 @@
 """Take a column that the model uses as numbers, dates or labels, or say why it cannot be."""
 
-from difflib import get_close_matches
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from gcstan.arrays import Floats, Mask
-from gcstan.errors import DataError, some
+from gcstan.errors import DataError, some, suggestion
 from gcstan.inputs import spelling
 from gcstan.inputs.origin import holds, origin_of, warn, where
 
@@ -16,10 +14,8 @@ MAX_LABEL = 250
 
 def require_column(data: pd.DataFrame, name: str) -> pd.Series:
     if name not in data.columns:
-        names = {str(column).casefold(): column for column in data.columns}
-        near = " or ".join(repr(names[match]) for match in get_close_matches(name.casefold(), names))
-        advice = f"Did you mean {near}?" if near else f"It has {some(data.columns, 12)}."
-        raise DataError(f"{origin_of(data).get('file', 'The table')} has no column {name!r}. {advice}")
+        advice = suggestion(name, data.columns) or f" It has {some(data.columns, 12)}."
+        raise DataError(f"{origin_of(data).get('file', 'The table')} has no column {name!r}.{advice}")
     if isinstance(column := data[name], pd.DataFrame):
         raise DataError(f"The table has {column.shape[1]} columns named {name!r}. Rename all but one.")
     return column

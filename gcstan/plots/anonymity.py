@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from gcstan.formula.expression import Expression
+from gcstan.expressions.expression import Expression
 from gcstan.specification import Predictor, Specification
 from gcstan.terms.base import Term
 from gcstan.terms.basis import BasisTerm
@@ -50,7 +50,7 @@ class Anonymity:
             for expression, levels in _factors(self.specification)
             if self._columns.intersection(expression.columns)
             for number, level in enumerate(levels, start=1)
-            for coding in ("", "T.")
+            for coding in ("", "T.", "S.", "H.")
         }
 
     @cached_property
@@ -62,7 +62,8 @@ class Anonymity:
         return tuple(map(self.text, texts))
 
     def _predictor(self, predictor: Predictor) -> Predictor:
-        linear = replace(predictor.linear, labels=self._texts(predictor.linear.labels))
+        own = predictor.linear
+        linear = replace(own, labels=self._texts(own.labels), aliased=self._texts(own.aliased))
         return replace(predictor, linear=linear, terms=tuple(map(self._term, predictor.terms)))
 
     def _term(self, term: Term) -> Term:
@@ -84,5 +85,5 @@ def _factors(spec: Specification) -> Iterator[tuple[Expression, tuple[str, ...]]
             linears.append(term.slopes)
         elif isinstance(term, BasisTerm) and term.by is not None:
             yield term.by.expression, term.by.levels
-    for covariate in (c for linear in linears for product in linear.products for c in product.covariates):
+    for covariate in (c for linear in linears for product in linear.products for c in product.variables):
         yield covariate.expression, covariate.levels or ()

@@ -5,8 +5,8 @@ from inspect import signature
 from typing import Any
 
 from gcstan import priors
-from gcstan.errors import FormulaError, ModelError
-from gcstan.formula.tokens import literal, parse_tree, suggestion, tokenize
+from gcstan.errors import FormulaError, ModelError, suggestion
+from gcstan.expressions.syntax import literal, parse
 from gcstan.priors.base import Prior, Role
 
 
@@ -29,10 +29,10 @@ def parse_prior(spelling: str | Prior) -> Prior:
     unreadable = ModelError(
         f"{spelling!r:.80} is not a prior. Write a name and plain numbers, such as 'PCScale(1, 0.01)'."
     )
-    if not isinstance(spelling, str) or not spelling.strip():
+    if not isinstance(spelling, str):
         raise unreadable
     try:
-        match parse_tree(tokenize(spelling)):
+        match parse(spelling):
             case ast.Name(name):
                 arguments, options = [], {}
             case ast.Call(ast.Name(name), nodes, keywords):
@@ -40,7 +40,7 @@ def parse_prior(spelling: str | Prior) -> Prior:
                 options = {str(keyword.arg): literal(keyword.value) for keyword in keywords}
             case _:
                 raise unreadable
-    except (FormulaError, ValueError):
+    except FormulaError:
         raise unreadable from None
 
     makers: dict[str, Any] = spellable() | {"PCDispersion.between": priors.PCDispersion.between}

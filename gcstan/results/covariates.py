@@ -1,25 +1,23 @@
 """What a model's slopes and smooths are functions of."""
 
-from gcstan.formula.coding import Covariate
-from gcstan.formula.expression import Expression
+from gcstan.expressions.coding import Variable
+from gcstan.expressions.expression import Expression
 from gcstan.specification import Specification
 from gcstan.terms.basis import BasisTerm
 from gcstan.terms.groups import GroupEffects
 from gcstan.terms.smooth import Smooth, TensorSmooth
 
 
-def linear_covariates(spec: Specification) -> list[Covariate]:
+def linear_variables(spec: Specification) -> list[Variable]:
     linears = [p.linear for p in spec.predictors] + [
         t.slopes for t in spec.terms if isinstance(t, GroupEffects)
     ]
-    return [
-        covariate for linear in linears for product in linear.products for covariate in product.covariates
-    ]
+    return [variable for linear in linears for product in linear.products for variable in product.variables]
 
 
 def covariates(spec: Specification) -> list[Expression]:
     """Exposures are not covariates."""
-    found = [covariate.expression for covariate in linear_covariates(spec)]
+    found = [variable.expression for variable in linear_variables(spec)]
     for term in spec.terms:
         if isinstance(term, Smooth | TensorSmooth):
             splines = (term.spline,) if isinstance(term, Smooth) else term.margins

@@ -2,20 +2,23 @@
 
 import ast
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
 from gcstan.arrays import Floats
 from gcstan.errors import ModelError, some
-from gcstan.formula.expression import Expression
-from gcstan.formula.functions import function_name
-from gcstan.results.covariates import covariates, linear_covariates
+from gcstan.expressions.expression import Expression
+from gcstan.expressions.functions import function_name
+from gcstan.inputs.origin import warn
+from gcstan.results.covariates import covariates, linear_variables
 from gcstan.results.rows import Rows
 from gcstan.results.tables import table
 from gcstan.specification import Specification
 from gcstan.terms.basis import BasisTerm
 from gcstan.terms.groups import GroupEffects
+from gcstan.terms.linear import NotEstimable
 from gcstan.terms.smooth import Smooth, TensorSmooth
 
 # A difference moves no standardised column of the design by more than about this, which bounds its error.
@@ -42,15 +45,13 @@ def marginal_effects(rows: Rows, columns: Sequence[str] | None) -> pd.DataFrame:
             f"There is no marginal effect of {some(refused)}. They exist for factors and for numbers that "
             f"enter smoothly: {some(contrasts, 20) or 'none here'}. For other changes, compare predictions."
         )
-    if not contrasts:
-        raise ModelError(
-            "The model has no factor or smoothly entering number, so it has no marginal effects."
-        )
     effects = {
         (column, contrast): values
         for column in columns or contrasts
         for contrast, values in contrasts[column](rows, column)
     }
+    if not effects:
+        raise ModelError("The model has no factor or smoothly entering number whose effect can be estimated.")
     stacked = np.column_stack(list(effects.values()))
     index = pd.MultiIndex.from_tuples(list(effects), names=["column", "contrast"])
     return table(stacked, index).assign(p_positive=np.mean(stacked > 0, axis=0))
@@ -101,16 +102,23 @@ def _largest_moves(before: Rows, after: Rows) -> Floats:
 
 def _between_levels(rows: Rows, column: str) -> Iterator[tuple[str, Floats]]:
     levels, everywhere = rows.data[column].drop_duplicates().sort_values(), np.zeros(len(rows.data), int)
-    for covariate in linear_covariates(rows.specification):
-        if covariate.levels is not None and covariate.expression.column == column:
-            levels = levels.iloc[np.argsort(covariate.matrix(levels.to_frame()).argmax(axis=1))]
+    for variable in linear_variables(rows.specification):
+        if variable.levels is not None and variable.expression.column == column:
+            levels = levels.iloc[np.argsort(variable.columns(levels.to_frame(), False).argmax(axis=0))]
             break
-    first, *others = (
-        _total(_changed(rows, column, levels.array.take(everywhere + i)), rows.likelihood.weights)
-        for i in range(len(levels))
-    )
-    for level, total in zip(levels.iloc[1:], others, strict=True):
-        yield f"{level} - {levels.iloc[0]}", total - first
+    totals = {}
+    for i in range(len(levels)):
+        with suppress(NotEstimable):
+            totals[i] = _total(
+                _changed(rows, column, levels.array.take(everywhere + i)), rows.likelihood.weights
+            )
+    for i, level in enumerate(levels.iloc[1:], start=1):
+        if {0, i} <= totals.keys():
+            yield f"{level} - {levels.iloc[0]}", totals[i] - totals[0]
+        else:
+            warn(
+                f"The contrast {level} - {levels.iloc[0]} of {column!r} needs cells that the fit did not see."
+            )
 
 
 def _changed(rows: Rows, column: str, values: object) -> Rows:

@@ -10,8 +10,8 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from gcstan.formula.functions import function_name, is_condition
-from gcstan.formula.tokens import parse_tree, tokenize
+from gcstan.expressions.functions import function_name, is_condition
+from gcstan.expressions.syntax import parse
 from gcstan.saved.pools import Pools, read_array
 from gcstan.saved.tables import read_arrow
 
@@ -98,6 +98,8 @@ def _with_old_meaning(node: dict[str, Any]) -> dict[str, Any]:
     match node:
         case {"kind": "family"}:
             return {"link": "rate"} | node
+        case {"kind": "fixed_effects"}:
+            return {"left_out": [], "aliased": [], "relations": None} | node
         case {"kind": "bspline"}:
             return {"knots": None} | node
         # Logicals were numbers too.
@@ -124,7 +126,7 @@ def _with_old_meaning(node: dict[str, Any]) -> dict[str, Any]:
 
 def _spelt(levels: list[str], expression: dict[str, Any]) -> list[str]:
     """The levels of C(I(x > 0)) were 0 and 1."""
-    tree = parse_tree(tokenize(expression["text"]))
+    tree = parse(expression["text"])
     if isinstance(tree, ast.Call) and function_name(tree) == "C" and is_condition(tree.args[0]):
         return [{"0": "False", "1": "True"}.get(level, level) for level in levels]
     return levels

@@ -8,10 +8,10 @@ from typing import Any
 
 from gcstan import priors
 from gcstan.engines.draws import Draws, Pointwise
+from gcstan.expressions.coding import Product, Variable
+from gcstan.expressions.expression import Expression
 from gcstan.families.likelihood import Likelihood
 from gcstan.families.registry import Family, get_family
-from gcstan.formula.coding import Covariate, Product
-from gcstan.formula.expression import Expression
 from gcstan.inputs.graph import Graph
 from gcstan.inputs.outlines import Outlines
 from gcstan.priors.base import Hyperparameter
@@ -67,12 +67,12 @@ KINDS = {
     "fixed_effects": Kind(
         Linear,
         "labels products offsets centres scales intercept_columns=intercepts priors prior_is_stated=stated "
-        "shrinkage",
+        "shrinkage left_out aliased relations",
     ),
-    "product": Kind(Product, "covariates drops_reference=reduced"),
-    "numeric": Kind(Covariate, "expression", levels=None, logical=False),
-    "factor": Kind(Covariate, "expression levels", logical=False),
-    "logical": Kind(Covariate, "expression", levels=("False", "True"), logical=True),
+    "product": Kind(Product, "covariates=variables drops_reference=reduced"),
+    "numeric": Kind(Variable, "expression", levels=None, logical=False),
+    "factor": Kind(Variable, "expression levels", logical=False),
+    "logical": Kind(Variable, "expression", levels=("False", "True"), logical=True),
     "expression": Kind(Expression, "text constants=state", lambda expression: expression.tree),
     # Terms
     "groups": Kind(GroupEffects, f"{_TERM} columns=factors levels effects=slopes effect_names=names"),

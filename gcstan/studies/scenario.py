@@ -10,10 +10,10 @@ import pandas as pd
 
 from gcstan.engines.draws import Draws
 from gcstan.errors import ModelError, some
+from gcstan.expressions.expression import Expression
 from gcstan.fitted import Fit
 from gcstan.formula.assignment import Priors
 from gcstan.formula.build import build_specification
-from gcstan.formula.expression import Expression
 from gcstan.results.criteria import criteria
 from gcstan.results.summary import parameter_draws
 from gcstan.results.tables import describe, pooled

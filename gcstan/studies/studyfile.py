@@ -9,17 +9,17 @@ from typing import Any
 
 import pandas as pd
 
-from gcstan.errors import DataError, GcstanError, ModelError, some, whole_number
+from gcstan.errors import DataError, GcstanError, ModelError, some, suggestion, whole_number
 from gcstan.formula.build import build_specification
 from gcstan.formula.columns import id_columns
-from gcstan.formula.reader import Side, Structured, read_formula, read_predictor
-from gcstan.formula.tokens import suggestion
+from gcstan.formula.reader import Side, read_formula, read_predictor
 from gcstan.inputs.graph import Graph, read_graph
 from gcstan.inputs.table import read_table
 from gcstan.studies.scenario import Scenario, Truth, check_truth
 from gcstan.studies.simulation import DISTRIBUTIONS, RandomColumn, Simulation
 from gcstan.studies.study import Study
 from gcstan.terms.registry import ID_ARGUMENTS
+from gcstan.terms.request import Call
 
 MOST_ROWS = 10_000_000
 _MODEL = dict.fromkeys(("formula", "family", "link", "dispersion", "zero"), str)
@@ -106,7 +106,7 @@ def _sides(model: Mapping[str, Any]) -> list[Side]:
 
 def _graph_if_used(graph: Path | None, model: Mapping[str, Any]) -> Graph | None:
     """Read once and here, since a cluster's workers may not see the file."""
-    calls = [atom for side in _sides(model) for atom in side.atoms.values() if isinstance(atom, Structured)]
+    calls = [atom for side in _sides(model) for atom in side.atoms.values() if isinstance(atom, Call)]
     regions = [call.arguments[0].name for call in calls if call.name in ID_ARGUMENTS and call.arguments]
     return read_graph(graph, hint=regions[0]) if graph and regions else None
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from gcstan.arrays import Floats
 from gcstan.errors import DataError
-from gcstan.formula.expression import Expression
+from gcstan.expressions.expression import Expression
 from gcstan.record import Record
 
 # As a day of the month, this stands for the last.

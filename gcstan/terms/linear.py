@@ -8,11 +8,17 @@ import pandas as pd
 from scipy import sparse
 
 from gcstan.arrays import Floats, Ints, Mask, Sparse
-from gcstan.formula.coding import Product, model_matrix
-from gcstan.formula.expression import Expression
+from gcstan.errors import DataError
+from gcstan.expressions.coding import Product, model_matrix
+from gcstan.expressions.expression import Expression
+from gcstan.inputs.origin import where
 from gcstan.priors.base import Density
 from gcstan.priors.shrinkage import Shrinkage
 from gcstan.record import Record
+
+
+class NotEstimable(DataError):
+    """A row's prediction would need an aliased column."""
 
 
 class Linear(Record):
@@ -33,6 +39,11 @@ class Linear(Record):
     stated: Mask
     # On the internal coefficients at `shrunk`.
     shrinkage: Shrinkage | None = None
+    # Positions among the products' columns: the aliased ones, and an intercept that is a hyperparameter.
+    left_out: tuple[int, ...] = ()
+    # The aliased columns' labels, and for each the weights of the products' columns that sum to zero.
+    aliased: tuple[str, ...] = ()
+    relations: Sparse | None = None
 
     @property
     def size(self) -> int:
@@ -46,7 +57,7 @@ class Linear(Record):
     @cached_property
     def columns(self) -> tuple[str, ...]:
         """The table's columns that it reads."""
-        expressions = [c.expression for product in self.products for c in product.covariates]
+        expressions = [v.expression for product in self.products for v in product.variables]
         return tuple(dict.fromkeys(name for e in (*expressions, *self.offsets) for name in e.columns))
 
     @cached_property
@@ -70,7 +81,16 @@ class Linear(Record):
 
     def raw(self, data: pd.DataFrame) -> Floats:
         """The columns in the data's own units."""
-        return model_matrix(self.products, data)
+        matrix = model_matrix(self.products, data)
+        if self.relations is not None:
+            # A row that breaks a relation would be predicted by the arbitrary choice of the aliased column.
+            broken = np.abs(self.relations @ matrix.T) > 1e-6 * (abs(self.relations) @ np.abs(matrix.T))
+            if broken.any():
+                raise NotEstimable(
+                    f"The fit saw no such combination of levels as in {where(data, broken.any(axis=0))}, "
+                    "and cannot predict it. Remove such rows, or pool the cells with a term such as (1|a:b)."
+                )
+        return np.delete(matrix, self.left_out, axis=1) if self.left_out else matrix
 
     def design(self, data: pd.DataFrame) -> Floats:
         design = self.raw(data)

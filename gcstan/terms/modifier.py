@@ -2,12 +2,10 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from gcstan.arrays import Floats
-from gcstan.errors import DataError, some
-from gcstan.formula.expression import Expression
-from gcstan.inputs.table import labels
+from gcstan.errors import DataError
+from gcstan.expressions.expression import Expression
 from gcstan.record import Record
 
 
@@ -25,13 +23,9 @@ class Modifier(Record):
     def weights(self, data: pd.DataFrame) -> Floats:
         if self.level is None:
             return self.expression.numbers(data) / self.spread
-        found = _labels(self.expression, data)
-        if unseen := sorted(set(pd.unique(found)) - set(self.levels)):
-            raise DataError(
-                f"by={self.expression.text} holds {some(unseen)}, which the fit did not see. "
-                f"It saw {some(self.levels)}."
-            )
-        return np.asarray(found == self.level, dtype=float)
+        return np.asarray(
+            self.expression.codes(data, self.levels) == self.levels.index(self.level), dtype=float
+        )
 
 
 def modifiers(expression: Expression, data: pd.DataFrame, frequencies: Floats) -> tuple[Modifier, ...]:
@@ -42,9 +36,5 @@ def modifiers(expression: Expression, data: pd.DataFrame, frequencies: Floats) -
     if pd.api.types.is_any_real_numeric_dtype(values):
         spread = np.sqrt(np.average(expression.numbers(data) ** 2, weights=frequencies))
         return (Modifier(expression, float(spread)),)
-    levels = tuple(np.unique(_labels(expression, data)).tolist())
+    levels = tuple(sorted(set(expression.factorize(data)[1])))
     return tuple(Modifier(expression, 1.0, level, levels) for level in levels)
-
-
-def _labels(expression: Expression, data: pd.DataFrame) -> NDArray[np.str_]:
-    return labels(expression.values(data).to_frame(expression.text), expression.text)

@@ -4,15 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from gcstan.errors import FormulaError, some
-from gcstan.formula.calls import Call
-from gcstan.formula.expression import Expression
+from gcstan.expressions.expression import Expression
 from gcstan.terms import sizes
 from gcstan.terms.autoregression import build_autoregression
 from gcstan.terms.base import Term
 from gcstan.terms.groups import build_groups
 from gcstan.terms.modifier import Modifier, modifiers
 from gcstan.terms.mrf import build_mrf
-from gcstan.terms.request import Context, Request
+from gcstan.terms.request import Call, Context, Request
 from gcstan.terms.seasonal import build_seasonal
 from gcstan.terms.smooth import build_smooth, build_tensor
 from gcstan.terms.spacetime import build_spacetime

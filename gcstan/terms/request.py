@@ -10,13 +10,33 @@ import pandas as pd
 
 from gcstan.arrays import Floats, Mask
 from gcstan.errors import FormulaError, some
-from gcstan.formula.calls import Call
-from gcstan.formula.expression import Expression
+from gcstan.expressions.expression import Expression
 from gcstan.inputs.graph import Graph
 from gcstan.priors.base import Density, Hyperparameter, Role
 from gcstan.priors.scales import PCScale
 from gcstan.terms.base import Term
+from gcstan.terms.linear import Linear
 from gcstan.terms.modifier import Modifier
+
+
+@dataclass(frozen=True)
+class Call:
+    """``s(x, k=10)``, ``mrf(region)`` or a group term such as ``(1 + x|g)``, whose name is "group"."""
+
+    name: str
+    # For a group, the grouping columns: two for ``a:b``. ``a/b`` arrives as two calls.
+    arguments: tuple[Expression, ...]
+    # An Expression where the value reads columns, and otherwise a plain value; lists arrive as tuples.
+    options: dict[str, Any]
+    # The call without its options, with the prefix: "s(x)", "zero:1|g", "1 + x||g".
+    label: str
+    # The whole call, for messages.
+    text: str
+    # "", "dispersion:" or "zero:".
+    prefix: str = ""
+    # A group's left side, with unprefixed labels. Its columns are scaled, and centred only if the effects
+    # are correlated: centring would change what independent effects mean.
+    slopes: Linear | None = None
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from gcstan.arrays import Floats, Sparse
 from gcstan.errors import DataError
-from gcstan.formula.expression import Expression
+from gcstan.expressions.expression import Expression
 from gcstan.terms.axis import make_axis
 from gcstan.terms.base import Block
 from gcstan.terms.basis import BasisTerm, standardised, with_trends

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gcstan.arrays import Floats, Sparse
 from gcstan.errors import DataError
-from gcstan.formula.expression import Expression
+from gcstan.expressions.expression import Expression
 from gcstan.record import Record
 from gcstan.terms.axis import Axis, make_axis
 from gcstan.terms.penalties import rows_of

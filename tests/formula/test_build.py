@@ -43,7 +43,7 @@ def changed(column, value, row=7):
         ("y ~ g", DATA.assign(g="a"), "g is constant"),
         ("y ~ poly(k, 2)", DATA, "needs 3 distinct values"),
         ("y ~ x + E + z", DATA.assign(z=3 - 2 * DATA.x), "'z' is collinear with 'x',"),
-        ("y ~ g + a", DATA.assign(a=DATA.g == "a"), r"'a' is collinear with 'g\[T.b\]', 'g\[T.c\]'"),
+        ("y ~ g + a", DATA.assign(a=1 * (DATA.g == "a")), r"'a' is collinear with 'g\[T.b\]', 'g\[T.c\]'"),
         ("y ~ t + I(t^2)", DATA.assign(t=1e8 + DATA.x), "almost exactly collinear.*centre"),
         ("y ~ g", DATA.assign(y=DATA.y.mask(DATA.g == "c")), "constant.*every row with a response"),
         ("y ~ g", DATA.assign(y=DATA.y.mask(DATA.g == "a")), "collinear"),
@@ -225,10 +225,8 @@ def test_shrinkage_allows_more_columns_than_rows():
     np.testing.assert_allclose(own.design(data)[:, 1:].std(axis=0), 1)
 
 
-def test_shrinkage_allows_an_empty_cell():
+def test_shrinkage_keeps_an_empty_cell():
     data = DATA[(DATA.g != "c") | (DATA.h != "v")]
-    with pytest.raises(DataError, match="merge levels"):
-        linear("y ~ g*h", data)
     assert not linear("y ~ g*h", data, priors={"slopes": "Lasso()"}).design(data)[:, -1].any()
 
 

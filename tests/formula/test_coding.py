@@ -43,6 +43,9 @@ def assert_as_formulaic(terms, data):
         "poly(x, degree=2, raw=True)",
         "C(g, contr.treatment('b')) + np.sin(2*np.pi*x)",
         "C(g, levels=['c', 'a', 'b'])",
+        "C(g, contr.sum)*C(h, contr.helmert) + x:C(k, contr.poly)",
+        "0 + C(g, contr.sum) + bs(x, df=5)",
+        "0 + cr(x, df=4)",
     ],
 )
 def test_columns_and_names_are_formulaics(terms):
@@ -71,6 +74,12 @@ def test_functions_that_formulaic_lacks_or_gets_wrong():
     x, z = DATA.x, DATA.z
     expected = [10**DATA.E, z**0.5, x**2, np.maximum(x, z), x * (DATA.g == "a"), np.sin(np.pi * x)]
     np.testing.assert_allclose(found, np.transpose(expected))
+
+
+def test_factors_sort_as_in_r_and_groups_in_natural_order():
+    data = DATA.assign(g=DATA.g.map({"a": "r2", "b": "r10", "c": "r1"}))
+    assert linear("y ~ 0 + g", data).labels == ("g[r1]", "g[r10]", "g[r2]")
+    assert build_specification("y ~ (1|g)", data).terms[0].levels == (("r1", "r2", "r10"),)
 
 
 def test_whole_numbers_do_not_overflow():

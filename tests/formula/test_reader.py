@@ -1,4 +1,5 @@
 import contextlib
+import re
 import unicodedata
 
 import numpy as np
@@ -7,10 +8,10 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from gcstan.errors import DataError, FormulaError, GcstanError
+from gcstan.expressions.expression import Expression
+from gcstan.expressions.syntax import quote
 from gcstan.formula.build import build_specification
-from gcstan.formula.expression import Expression
 from gcstan.formula.reader import read_formula
-from gcstan.formula.tokens import quote, tokenize
 from tests.formula.tables import CHAIN, DATA, columns
 
 
@@ -44,13 +45,15 @@ from tests.formula.tables import CHAIN, DATA, columns
         ("y ~ s(x):g", "by=z", "s(x)"),
         ("y ~ x*offset(E)", "interaction", "offset(E)"),
         ("y ~ offset(E, z)", "one expression", "offset(E, z)"),
-        ("y ~ ofset(E)", "Did you mean 'offset'", "ofset"),
+        ("y ~ ofset(E)", "Did you mean 'offset'", "ofset(E)"),
         ("y ~ sqr(z)", "Did you mean 'sqrt'", "sqr(z)"),
-        ("y ~ bs(x, 4)", r"write s\(x\)", "bs(x, 4)"),
+        ("y ~ bs(x, 2)", r"Write bs\(x, df=5\)", "bs(x, 2)"),
+        ("y ~ ns(x, 3, knots=[1])", "Write ns", "ns(x, 3, knots=[1])"),
+        ("y ~ cc(x, 4)", r"write s\(x\)", "cc(x, 4)"),
         ("y ~ log(z, 2)", "takes 1 argument", "log(z, 2)"),
         ("y ~ log(poly(x, 2))", "inside another", "log(poly(x, 2))"),
         ("y ~ poly(x, z)", r"poly\(x, degree\)", "poly(x, z)"),
-        ("y ~ C(g, contr.sum)", r"Write C\(x\)", "C(g, contr.sum)"),
+        ("y ~ C(g, contr.SAS)", r"Write C\(x\)", "C(g, contr.SAS)"),
         ("y ~ I(x > 1 & z > 2)", "its own brackets", "I(x > 1 & z > 2)"),
         ("y ~ s(x, k=5, k=6)", "given twice", "s(x, k=5, k=6)"),
         ("y | rate(E) ~ x", r"offset\(log\(E\)\)", "rate(E)"),
@@ -165,7 +168,7 @@ def test_a_long_sum_of_terms_is_read():
 
 
 WORDS = "y x z g k . 0 1 2 1.5 'a' `x` ~ + + - * : / ^ | || ( ( ) ) { } [ ] , = > &"
-WORDS += " log( s( C( I( poly( offset( k="
+WORDS += " log( s( bs( cr( % # C( I( poly( offset( k="
 
 
 @settings(derandomize=True, deadline=None, max_examples=400)
@@ -194,7 +197,7 @@ def test_any_column_name_works_in_backticks(name):
 @given(st.randoms(use_true_random=False))
 def test_spacing_changes_nothing(random):
     formula = "y|trunc(ub=50)~poly(x,2)*h+I(z^2)+(1+z|g)+mrf(region,scale=FALSE)+offset(log(E))"
-    spaced = "".join(token.text + random.choice(["", " ", "\n", "\t "]) for token in tokenize(formula))
+    spaced = "".join(word + random.choice(["", " ", "\n", "\t "]) for word in re.findall(r"\w+|.", formula))
     first, second = (build_specification(text, DATA, graph=CHAIN) for text in (formula, spaced))
     assert first.slices == second.slices
     assert first.predictors[0].linear.labels == second.predictors[0].linear.labels

@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 import gcstan
-from gcstan.formula.expression import Expression
+from gcstan.expressions.expression import Expression
 from gcstan.priors import PCDispersion
 from tests.formula.tables import DATA
 

@@ -94,6 +94,9 @@ def make_fits():
             source().set_index(["quarter", "clinic"]),
             draws=12,
         ),
+        "coding": made_fit(
+            "y ~ C(kind, contr.sum) + I(kind == 'a') + bs(x, 4) + ns(z, 2) + cr(year, 3)", data, draws=12
+        ),
         "rate": made_fit("y ~ x + offset(log(exposure))", data, draws=12, link="rate"),
         "laplace": gcstan.fit(
             "y ~ z", data, priors={"alpha": "Gamma(2, 1)"}, method="laplace", draws=12, seed=1, progress=False

@@ -1,0 +1,1 @@
+"""Expressions of a table's columns, and the linear columns that they make."""
