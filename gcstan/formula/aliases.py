@@ -34,9 +34,9 @@ def find_aliases(products: Sequence[Product], matrix: Floats) -> tuple[Ints, Spa
     has_factor = np.array([any(v.levels for v in p.variables) for p in products for _ in p.names], dtype=bool)
     chosen = np.flatnonzero(np.isin(kinds, kinds[has_factor]))
     columns = matrix[:, chosen]
-    # One divisor for each kind keeps the squares in range and the relations as they are.
+    # One divisor for each kind keeps the squares in range, and gives the relations a unit.
     largest = pd.Series(np.maximum(columns.max(axis=0), -columns.min(axis=0))).groupby(kinds[chosen])
-    columns /= largest.transform("max").replace(0, 1).to_numpy()
+    columns /= (divisors := largest.transform("max").replace(0, 1).to_numpy())
     # A Cholesky factorisation in place, which passes over each column that adds nothing.
     root = np.triu(columns.T @ columns * (kinds[chosen, None] == kinds[chosen]))
     for j in range(len(chosen)):
@@ -47,4 +47,4 @@ def find_aliases(products: Sequence[Product], matrix: Floats) -> tuple[Ints, Spa
     relations = np.zeros((aliased.sum(), len(kinds)))
     relations[:, chosen[kept]] = linalg.solve_triangular(root[kept][:, kept], root[kept][:, aliased]).T
     relations[np.arange(aliased.sum()), chosen[aliased]] = -1
-    return chosen[aliased], sparse.csr_array(relations.round(8))
+    return chosen[aliased], sparse.csr_array(relations.round(10) / divisors[aliased, None])

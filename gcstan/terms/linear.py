@@ -84,7 +84,7 @@ class Linear(Record):
         matrix = model_matrix(self.products, data)
         if self.relations is not None:
             # A row that breaks a relation would be predicted by the arbitrary choice of the aliased column.
-            broken = np.abs(self.relations @ matrix.T) > 1e-6 * (abs(self.relations) @ np.abs(matrix.T))
+            broken = np.abs(self.relations @ matrix.T) > 1e-6 * (1 + abs(self.relations) @ np.abs(matrix.T))
             if broken.any():
                 raise NotEstimable(
                     f"The fit saw no such combination of levels as in {where(data, broken.any(axis=0))}, "

@@ -56,6 +56,17 @@ def test_the_columns_that_glm_keeps_have_its_coefficients(terms):
     np.testing.assert_allclose(score, 0, atol=1e-6)
 
 
+@pytest.mark.parametrize("contrasts", ["treatment", "sum", "helmert", "poly"])
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_exactly_the_seen_cells_can_be_predicted_in_any_coding(contrasts, unit):
+    data = pd.concat([DATA, DATA.assign(x=DATA.x**2 + 1)]).eval(f"x = (x + 1) * {unit}")
+    own = linear(f"y ~ x:C(g, contr.{contrasts}):C(h, contr.{contrasts}) + x", data)
+    assert (own.raw(data).shape[1], len(own.aliased)) == (11, 2)
+    for g, h in ["cv", "aw"]:
+        with pytest.raises(DataError, match="no such combination"):
+            own.raw(data.head(1).assign(g=g, h=h))
+
+
 def test_aliased_columns_are_announced_and_printed():
     with pytest.warns(GcstanWarning, match=r"no effect for '(dispersion:)?g\[T.d\]'"):
         spec = build_specification("y ~ state + g", DATA, dispersion="~ state + g")
