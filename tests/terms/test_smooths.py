@@ -76,7 +76,7 @@ def test_each_level_has_its_own_centred_curve():
         curve = smooth.design(data) @ prior_draw(smooth)
         assert np.array_equal(curve != 0, data.f == level)
         assert curve.sum() == pytest.approx(0, abs=1e-4)
-        with pytest.raises(DataError, match="by=f holds 'w'"):
+        with pytest.raises(DataError, match="f has the unknown level 'w' in rows 0, 1"):
             smooth.design(data.assign(f="w"))
 
 
