@@ -21,6 +21,8 @@ from gcstan.terms.splines import Spline, uneven_knots
 
 _CURVE_SIZE, _LARGEST_CURVE, _CURVE_POINTS = 20, 1000, 101
 _MARGIN_SIZE, _LARGEST_MARGIN, _MARGIN_POINTS = 8, 40, 31
+# A skewed margin's outer intervals are long, and the usual size misses the surface there.
+_SKEWED_MARGIN_SIZE = 12
 _ROWS_AT_ONCE = 4096
 # Bases of mgcv that are terms of their own here.
 _MGCV_TERMS = {"re": "(1|{})", "mrf": "mrf({})"}
@@ -87,9 +89,11 @@ def build_smooth(request: Request) -> Smooth:
 def build_tensor(request: Request) -> TensorSmooth:
     wanted = f"a whole number from 4 to {_LARGEST_MARGIN}"
     sizes = _pair(request, "k", _MARGIN_SIZE, wanted, lambda k: type(k) is int and 4 <= k <= _LARGEST_MARGIN)
-    margins = _splines(
-        request, sizes, _pair(request, "bs", "ps", "'ps' or 'cc'", lambda bs: bs in ("ps", "cc"))
-    )
+    kinds = _pair(request, "bs", "ps", "'ps' or 'cc'", lambda bs: bs in ("ps", "cc"))
+    margins = _splines(request, sizes, kinds)
+    if "k" not in request.call.options:
+        sizes = [_MARGIN_SIZE if margin.knots is None else _SKEWED_MARGIN_SIZE for margin in margins]
+        margins = _splines(request, sizes, kinds)
     roots, eigenvalues, constraints, shift, trends = _penalise(request, margins)
     sds = tuple(request.sd(f"{request.label}[{margin.axis.expression.name}]") for margin in margins)
     block = Block(roots, constraints, KroneckerSum(eigenvalues, shift), tuple(sd.label for sd in sds))

@@ -228,3 +228,13 @@ def test_a_seed_repeats_and_the_number_of_draws_is_honoured():
     assert first.coefficients.shape[:2] == (3, 7)
     np.testing.assert_array_equal(first.coefficients, again.coefficients)
     assert not np.array_equal(first.coefficients, other.coefficients)
+
+
+def test_a_rough_curve_is_found_far_above_the_mode_of_a_flat_one():
+    for seed in range(4):
+        rng = np.random.default_rng([seed, 3])
+        x = rng.uniform(size=400)
+        data = {"x": x, "y": rng.poisson(np.exp(2 + 0.5 * np.sin(24 * np.pi * x)))}
+        priors = {"sd": "HalfCauchy(1)"}
+        fit = gcstan.fit("y ~ s(x, k=60)", data, priors=priors, method="laplace", seed=1, progress=False)
+        assert fit.summary().loc["alpha", "mean"] == pytest.approx(1, abs=0.25)

@@ -21,9 +21,9 @@ SAME_PLACE = 0.3
 # On the log scale: a peak this far below the best holds no mass, and a prior this much higher than at the
 # centre may outweigh a level likelihood.
 DEEPEST_PEAK, PRIOR_GAIN = 8, 2
-# A scale with at least this warped sd may be the prior's making. The data's own mode is then sought this far
+# A scale with at least this warped sd may be the prior's making. The data's own mode is then sought so far
 # above it on the log scale, unless the prior there lies this much below the best.
-LOOSE_SCALE, ABOVE, DEEPEST_TAIL = 0.2, 2.5, 7
+LOOSE_SCALE, ABOVE, DEEPEST_TAIL = 0.2, (2.5, 5.0), 7
 
 
 def quadratic_design(covariance: Floats) -> Floats:
@@ -82,9 +82,9 @@ def _suspects(log_prior: Floats, away: Floats, scale_sd: float | None) -> set[in
     favourite = int(np.argmax(log_prior))
     if SEEN < away[favourite] < FARTHEST and log_prior[favourite] > log_prior[len(STEPS) // 2] + PRIOR_GAIN:
         found.add(favourite)
-    above = int(np.searchsorted(STEPS, ABOVE))
-    if scale_sd is not None and scale_sd > LOOSE_SCALE and log_prior[above] > score.max() - DEEPEST_TAIL:
-        found.add(above)
+    if scale_sd is not None and scale_sd > LOOSE_SCALE:
+        above = np.searchsorted(STEPS, ABOVE)
+        found.update(above[log_prior[above] > score.max() - DEEPEST_TAIL].tolist())
     return found
 
 
