@@ -23,7 +23,7 @@ WHOLE_TERMS: dict[str, tuple[dict[str, Any], str]] = {
     ),
     "bs": ({"df": None, "knots": (), "degree": 3}, "bs(x, df=5) or bs(x, knots=[1, 2]), with degree=3 ≤ df"),
     "ns": ({"df": None, "knots": ()}, "ns(x, df=4) or ns(x, knots=[1, 2])"),
-    "cr": ({"df": None, "knots": ()}, "cr(x, df=4) or cr(x, knots=[1, 2]), with a df of at least 2"),
+    "cr": ({"df": None, "knots": ()}, "cr(x, df=4) or cr(x, knots=[1, 2]), with a df of at least 3"),
 }
 _CONTRASTS = {f"contr.{name}": name for name in ("treatment", "sum", "helmert", "poly")}
 
@@ -55,8 +55,8 @@ def _are_valid(name: str, given: dict[str, Any]) -> bool:
             return all(isinstance(each, str | int | float) and str(each).strip() for each in named)
         case {"degree": float()}:
             return False
-        case {"df": int(), "knots": ()}:
-            return _inner_knots(name, given) >= 0
+        case {"df": int() | None, "knots": ()}:
+            return _inner_knots(name, given) >= (1 if name == "cr" else 0)
         case {"df": None, "knots": tuple(knots)}:
             return all(isinstance(knot, int | float) and abs(knot) < 1e300 for knot in knots)
     return isinstance(given.get("raw"), bool)

@@ -24,6 +24,7 @@ from gcstan.printed import PrintedProgram
 from gcstan.results import criteria, display
 from gcstan.results.posterior import Posterior
 from gcstan.stancode import source_folder
+from gcstan.terms.linear import NotEstimable
 
 _MOST_ROWS = 250
 _EXTREME_REGIONS = 10
@@ -118,7 +119,10 @@ def _risks(fit: Posterior, outlines: dict[str, Outlines], anonymity: Anonymity) 
         shapes, named = outlines.get(term.label), anonymity.names_levels(term)
         # Rows may lie between the times of a space-time term, which then has no total risks.
         kind = "total" if term.layout == "map" else "residual"
-        risks = fit.relative_risk(term.label, kind=kind)
+        try:
+            risks = fit.relative_risk(term.label, kind=kind)
+        except NotEstimable:
+            kind, risks = "residual", fit.relative_risk(term.label, kind="residual")
         panels = [
             effects.risk_panel(risks, shapes, kind, named=named),
             effects.exceedance_panel(risks, shapes, kind, 1, named=named),

@@ -15,6 +15,7 @@ from gcstan.results.rows import Rows
 from gcstan.results.strata import standard_population, strata_columns
 from gcstan.results.tables import noted, table
 from gcstan.terms.base import Term
+from gcstan.terms.linear import NotEstimable
 
 # Standardising predicts every region in every stratum, up to about this many rows or four times the table's.
 # Beyond that the strata are sampled, which changes nothing unless they interact with the regions.
@@ -95,7 +96,13 @@ def _standardised_totals(rows: Rows, regions: Ints, weights: Floats, size: int, 
     data = rows.data.iloc[firsts[cell]].copy()
     for column in strata:
         data[column] = rows.data[column].array.take(examples[stratum])
-    crossed = Rows.of(spec, rows.draws, data, rows.likelihood.take(firsts[cell]))
+    try:
+        crossed = Rows.of(spec, rows.draws, data, rows.likelihood.take(firsts[cell]))
+    except NotEstimable:
+        raise NotEstimable(
+            f"Standardising for {', '.join(strata)} needs cells that the fit did not see. "
+            "For crude risks, pass adjust=[], or --adjust alone."
+        ) from None
     typical = np.log(np.bincount(cells, exposure)[cell] / replicates[cell])
     crossed = replace(crossed, offsets=crossed.offsets | {"mean": typical})
     return _totals(crossed, regions[firsts[cell]], replicates[cell] * shares[stratum], size)

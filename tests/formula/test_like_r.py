@@ -10,7 +10,7 @@ import pytest
 import gcstan
 from gcstan.errors import DataError, GcstanWarning
 from gcstan.formula.build import build_specification, describe
-from tests.formula.tables import columns, linear
+from tests.formula.tables import CHAIN, columns, linear
 
 R = json.loads(Path(__file__).with_name("coding.json").read_text())
 DATA = pd.DataFrame(R["data"])
@@ -39,7 +39,7 @@ def test_b_splines_go_on_along_their_tangent():
     np.testing.assert_allclose(slopes, slopes[:, [0, 0, 0]], atol=1e-5)
 
 
-@pytest.mark.parametrize("term", ["bs(x, 6)", "ns(x, 4)", "cr(x, 4)"])
+@pytest.mark.parametrize("term", ["bs(x, 6)", "ns(x, 4)", "cr(x, 3)"])
 def test_knots_count_frequency_weights(term):
     data = DATA.assign(n=1 + DATA.index**2 % 7)
     weighted, repeated = linear(f"y | weights(n) ~ {term}", data), data.loc[data.index.repeat(data.n)]
@@ -101,3 +101,16 @@ def test_a_saved_fit_predicts_only_the_cells_that_it_can_estimate(tmp_path):
             loaded.predict(pd.DataFrame({"g": ["b", g], "h": ["u", h], "x": 5}))
     with pytest.warns(GcstanWarning, match="needs cells that the fit did not see"):
         assert list(loaded.marginal_effects().index) == [("x", "per unit")]
+
+
+def test_risks_that_cannot_be_standardised_say_so_and_leave_the_report_whole(tmp_path):
+    data = pd.concat(
+        [DATA.assign(region=DATA.h.map({"u": own, "v": "03", "w": "04"})) for own in ("01", "02")]
+    )
+    options = {"family": "poisson", "method": "laplace", "draws": 50, "seed": 1, "progress": False}
+    fit = gcstan.fit("y ~ g*h + mrf(region)", data.reset_index(), graph=CHAIN, **options)
+    with pytest.raises(DataError, match=r"Standardising for g.*adjust=\[\]"):
+        fit.relative_risk()
+    assert np.isfinite(fit.relative_risk(adjust=[])["mean"]).all()
+    fit.report(tmp_path / "report.html")
+    assert "leaves unexplained" in (tmp_path / "report.html").read_text(encoding="utf-8")

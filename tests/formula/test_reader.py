@@ -49,6 +49,7 @@ from tests.formula.tables import CHAIN, DATA, columns
         ("y ~ sqr(z)", "Did you mean 'sqrt'", "sqr(z)"),
         ("y ~ bs(x, 2)", r"Write bs\(x, df=5\)", "bs(x, 2)"),
         ("y ~ ns(x, 3, knots=[1])", "Write ns", "ns(x, 3, knots=[1])"),
+        ("y ~ cr(x)", "at least 3", "cr(x)"),
         ("y ~ cc(x, 4)", r"write s\(x\)", "cc(x, 4)"),
         ("y ~ log(z, 2)", "takes 1 argument", "log(z, 2)"),
         ("y ~ log(poly(x, 2))", "inside another", "log(poly(x, 2))"),
