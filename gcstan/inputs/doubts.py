@@ -2,7 +2,6 @@
 
 import io
 import re
-import unicodedata
 import zipfile
 from collections.abc import Iterator
 from typing import Any
@@ -12,6 +11,7 @@ import pandas as pd
 
 from gcstan.arrays import Floats, Mask
 from gcstan.errors import DataError
+from gcstan.inputs.ids import folded
 from gcstan.inputs.origin import holds, origin_of, warn, where
 from gcstan.inputs.spelling import TOTAL
 
@@ -19,21 +19,6 @@ from gcstan.inputs.spelling import TOTAL
 _ERROR = r"#¡?[A-ZÀ-Ý/0]+[!?]|#(?:NV|N/D|N/B|#+)|Err:[0-9]{3}"
 _FORMULA = r"=[-+(]*[A-Za-z$'].*|=[0-9.]+[-+*/^].+"
 _ALL = rf"(?i:.*\b(?:{TOTAL}|(?-i:[Aa]ll)|both|overall)(?:\W.*)?)"
-# Windows-1252 turns other alphabets into signs inside words, runs of accents, and accents out of place.
-_SIGN = r"[^\x00-\x7fàáâãäåæçèéêëìíîïðñòóôõöøùúûüÿßœÀÁÂÃÄÅÆÇÉÊÍÎÑÓÔÕÖØÚÜÞ\xa0’“”«»–—°µ²]"
-_GARBLED = (
-    rf"\pL{_SIGN}|{_SIGN}\pL|[À-ÿ]{{4}}|\p{{Ll}}[À-Þ]"
-    r"|è[aeioukà-ü]|[aeiou][æøò]|ç[^aouà-ü]|ã[a-df-np-z]|õ[^e]|ñ([^aeiouáéíóú]|$)|[ìù][a-z]"
-)
-
-
-def warn_if_garbled(data: pd.DataFrame) -> None:
-    """For a file that was taken to be Windows-1252: labels that no Western language would spell so."""
-    for _, text in data.select_dtypes("str").items():
-        if (rows := _matching(text, f".*(?:{_GARBLED}).*")).any():
-            fix = "The file was read as Windows-1252. Name its encoding with encoding= (--encoding)."
-            warn(f"{holds(data, text, rows)}, which looks garbled. {fix}")
-            return
 
 
 def _matching(text: pd.Series, pattern: str) -> Mask:
@@ -79,9 +64,7 @@ def without_errors(data: pd.DataFrame, column: str, *, response: bool) -> pd.Dat
 
 def likeness(label: str) -> str:
     """What a label shares with its slips of case, width, spacing, invisible characters and leading zeros."""
-    spaced = " ".join(unicodedata.normalize("NFKC", label).split())
-    visible = "".join(filter(str.isprintable, spaced))
-    return re.sub(r"^0+(?=\d+$)", "", visible.strip().rstrip(".").casefold())
+    return re.sub(r"^0+(?=\d+$)", "", folded(label))
 
 
 def check_levels(data: pd.DataFrame, labels: pd.Series, *, declared: bool) -> None:
@@ -94,10 +77,6 @@ def check_levels(data: pd.DataFrame, labels: pd.Series, *, declared: bool) -> No
             advice = "They are two levels." if declared else f"If they are two, write C({labels.name})."
             message = f"{cells}, which differs from {usual!r} only in {slip}. Spell them alike. {advice}"
             _object(data, message, sure=not declared)
-            return
-        # UTF-8 that some program has read as Windows-1252, or a letter that it gave up on.
-        if re.search("[ÂÃ][\x80-\xbf]|\ufffd", label):
-            warn(f"Column {labels.name!r} holds {label!r}, which a wrong encoding has garbled.")
             return
 
 

@@ -18,6 +18,7 @@ from gcstan.inputs.spelling import NUMBER, spell
 MAX_BYTES = 1_000_000_000
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 20_000
+PARQUET = b"PAR1\x15"
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 # By the name of pyreadstat's reader.
 STATISTICAL = re.compile(
@@ -57,18 +58,16 @@ def _only_member(path: Path) -> zipfile.Path:
     return zipfile.Path(archive, names[0])
 
 
-def encoding_of(content: bytes) -> str | None:
-    return chardet.detect(content, include_encodings=ENCODINGS, max_bytes=MAX_BYTES)["encoding"]
-
-
 def decode(content: bytes, path: Path, encoding: str | None) -> str:
     """The text of a file, with plain line ends."""
-    if (name := encoding or encoding_of(content)) is None:
+    name = encoding or chardet.detect(content, include_encodings=ENCODINGS, max_bytes=MAX_BYTES)["encoding"]
+    if name is None:
         raise DataError(f"{path.name} is not a text file, nor of another kind that gcstan reads.")
     try:
         return io.TextIOWrapper(io.BytesIO(content), name).read().removeprefix("\ufeff")
     except (UnicodeError, LookupError) as error:
-        raise DataError(f"Cannot read {path.name} as {name} ({error}). Use encoding= (--encoding).") from None
+        fix = "Use encoding= (--encoding, or --graph-encoding for a map)."
+        raise DataError(f"Cannot read {path.name} as {name} ({error}). {fix}") from None
 
 
 def read_parquet(content: bytes, path: Path) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """The neighbourhood graph of a map, from any of its sources."""
 
 import os
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,15 +13,16 @@ import pandas as pd
 from scipy import sparse
 
 from gcstan.arrays import Ints, Sparse
-from gcstan.errors import DataError, GcstanWarning, some
+from gcstan.errors import DataError, some
+from gcstan.inputs.contact import touching_pairs
 from gcstan.inputs.graph_files import file_links
 from gcstan.inputs.graph_objects import is_neighbour_dict, object_links
 from gcstan.inputs.ids import Labels, match_ids, natural_key
 from gcstan.inputs.layers import is_polygons
 from gcstan.inputs.links import Links
 from gcstan.inputs.numbering import counted, labelled, read_ids
-from gcstan.inputs.outlines import Outlines
-from gcstan.inputs.polygons import read_polygons
+from gcstan.inputs.origin import warn
+from gcstan.inputs.polygons import Outlines, read_polygons
 from gcstan.record import Record
 
 __all__ = ["Graph", "GraphFile", "Outlines", "is_neighbour_dict", "match_ids", "read_graph", "read_outlines"]
@@ -138,17 +138,12 @@ def read_graph(
     _check_options(contiguity, snap, first, is_polygons(source))
     if is_polygons(source):
         ids = read_ids(Path(id), encoding) if isinstance(id, os.PathLike) else id
-        polygons = read_polygons(source, ids, hint, layer, encoding)
-        graph = _canonical(polygons.links(contiguity, snap), polygons.outlines())
+        shapes, outlines = read_polygons(source, ids, hint, layer, encoding)
+        graph = _canonical(Links(list(outlines.ids), touching_pairs(shapes, contiguity, snap)), outlines)
     elif (ids := _given_ids(id, encoding)) is None:
         graph = source if isinstance(source, Graph) else _canonical(_links(source, encoding, False), None)
         if isinstance(id, str) and graph.outlines is None and graph._is_counted():
-            warnings.warn(
-                f"id={id!r} is not a file of ids, and only polygons have columns, so the graph's regions "
-                "keep their numbers.",
-                GcstanWarning,
-                stacklevel=2,
-            )
+            warn(f"id={id!r} is no file of ids, and only polygons have columns: regions keep their numbers.")
     elif isinstance(source, Graph) and source.outlines is not None:
         raise DataError("A graph made from polygons has its ids. Give id= when reading the polygons.")
     else:
@@ -173,7 +168,7 @@ def read_outlines(
         return source
     if not is_polygons(source):
         raise DataError("A map is drawn from polygons: GeoJSON, a shapefile, a GeoPackage or a GeoDataFrame.")
-    return read_polygons(source, id, hint, layer, encoding).outlines()
+    return read_polygons(source, id, hint, layer, encoding)[1]
 
 
 def _check_options(contiguity: str, snap: object, first: object, polygons: bool) -> None:
@@ -204,7 +199,10 @@ def _links(source: Any, encoding: str | None, ids_follow: bool) -> Links:
     if isinstance(source, Graph):
         return Links(list(source.ids), source.edges)
     if isinstance(source, Path):
-        return file_links(source, encoding, ids_follow=ids_follow)
+        try:
+            return file_links(source, encoding, ids_follow=ids_follow)
+        except DataError as error:
+            raise DataError(str(error) if source.name in str(error) else f"{source.name}: {error}") from None
     return object_links(source)
 
 

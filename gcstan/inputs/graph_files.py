@@ -5,12 +5,11 @@ from pathlib import Path
 
 from gcstan.errors import DataError
 from gcstan.inputs.cells import WORKBOOK_SIGNATURES, read_cells, split_text
-from gcstan.inputs.files import decode, read_bytes
+from gcstan.inputs.files import PARQUET, decode, read_bytes, read_parquet
 from gcstan.inputs.graph_lists import bugs_links, gwt_links, is_bugs, listed_links
 from gcstan.inputs.graph_objects import frame_links
 from gcstan.inputs.graph_tables import SHEET_ERROR, grid_links
 from gcstan.inputs.links import Links
-from gcstan.inputs.table import read_parquet
 
 # The 32-bit integer -1.
 INLA_BINARY = b"\xff\xff\xff\xff"
@@ -27,7 +26,7 @@ def file_links(path: Path, encoding: str | None, *, ids_follow: bool) -> Links:
             f"{path.name} is a binary INLA graph. Save it as text, in R: "
             'inla.write.graph(inla.read.graph(file), "map.graph", mode = "ascii").'
         )
-    if content.startswith(b"PAR1\x15"):
+    if content.startswith(PARQUET):
         return frame_links(read_parquet(content, path))
     if content.startswith(WORKBOOK_SIGNATURES):
         return grid_links(read_cells(content, path).grid, path, ids_follow=ids_follow)

@@ -1,16 +1,16 @@
 """The neighbour lists of other programs: INLA's format, GAL, GWT and GeoBUGS."""
 
 import re
-import warnings
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from gcstan.errors import DataError, GcstanWarning
-from gcstan.inputs.links import Links, check_count, from_edges, from_lists, has_row_weights, mutual
+from gcstan.errors import DataError
+from gcstan.inputs.links import Links, UnequalWeights, check_count, from_edges, from_lists, mutual
 from gcstan.inputs.numbering import counted, with_islands
+from gcstan.inputs.origin import warn
 
 BUGS_VECTOR = r"""(?i)(?<![\w.])["'`]?{}["'`]?\s*(?:=|<-)\s*(?:c\s*\(([^()]*)\)|([0-9:L]+))"""
 
@@ -51,8 +51,8 @@ def listed_links(text: str, path: Path, *, inla: bool) -> Links:
     try:
         links = from_lists(nodes, neighbours)
     except DataError as error:
-        raise DataError(f"{path.name}: {error}{suspect}") from None
-    return Links(links.ids, links.pairs, numbered=inla and set(links.ids) == set(map(str, range(promised))))
+        raise DataError(f"{error}{suspect}") from None
+    return Links(links.ids, links.pairs, numbered=inla and set(links.ids) == set(counted(0, promised)))
 
 
 def gwt_links(text: str, path: Path, *, ids_follow: bool) -> Links:
@@ -70,27 +70,25 @@ def gwt_links(text: str, path: Path, *, ids_follow: bool) -> Links:
                 f"Line {number} of {path.name} has {' '.join(words)[:60]!r} instead of two ids and a weight."
             )
     ends = pd.DataFrame([words[:2] for _, words in lines], columns=["from", "to"])
-    if not has_row_weights(ends["from"], weights * (ends["from"] != ends["to"]).to_numpy()):
-        # GeoDa writes distances here, and takes every listed pair as neighbours.
-        _warn(f"The distances or weights in {path.name} are not used: every pair in it counts alike.")
-        weights = np.ones(len(ends))
     try:
         links = from_edges(ends, weights)
-        links = mutual(links.ids, links.pairs, None)
-    except DataError as error:
-        raise DataError(f"{path.name}: {error}") from None
+    except UnequalWeights:
+        # GeoDa writes distances here, and takes every listed pair as neighbours.
+        warn(f"The distances or weights in {path.name} are not used: every pair in it counts alike.")
+        links = from_edges(ends)
+    links = mutual(links.ids, links.pairs, None)
     if len(links.ids) > promised:
         raise DataError(f"{path.name} announces {promised} regions but names {len(links.ids)}.")
     numbers = counted(0 if "0" in links.ids else 1, promised)
     if set(links.ids) <= set(numbers):
         if not {"0", str(promised)} & set(links.ids):
-            _warn(
+            warn(
                 f"{path.name} names neither 0 nor {promised}, and was taken to count its regions from 1. "
                 "If it counts from 0, add the line '0 0 0'."
             )
         return with_islands(links, numbers)
     if len(links.ids) < promised and not ids_follow:
-        _warn(
+        warn(
             f"{path.name} announces {promised} regions but names {len(links.ids)}. "
             "To keep those without neighbours, list all regions with id= (--id)."
         )
@@ -118,10 +116,7 @@ def bugs_links(text: str, path: Path) -> Links:
         if size != sum(counts):
             raise DataError(f"num in {path.name} adds up to {sum(counts):.0f}, but {found} {size:.0f}.")
     neighbours = [part.tolist() for part in np.split(np.array(listed), np.cumsum(counts, dtype=int))[:-1]]
-    try:
-        return from_lists(counted(1, len(counts)), neighbours, np.array(weights) if weights else None)
-    except DataError as error:
-        raise DataError(f"{path.name}: {error}") from None
+    return from_lists(counted(1, len(counts)), neighbours, np.array(weights) if weights else None)
 
 
 def _bugs_vector(text: str, name: str, path: Path) -> list[float] | None:
@@ -141,7 +136,3 @@ def _bugs_vector(text: str, name: str, path: Path) -> list[float] | None:
         else:
             raise DataError(f"{name} in {path.name} has {word[:40]!r} where a number belongs.")
     return values
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, GcstanWarning, stacklevel=2)

@@ -91,18 +91,12 @@ def frame_links(frame: pd.DataFrame) -> Links:
     if len(rows) == len(columns) > 2 and frame.isin([0, 1, "0", "1"]).all(axis=None):
         if counted:
             return from_matrix(frame.to_numpy(), columns)
-        require_same_ids(rows, columns)
-    return _edge_links(frame.set_axis([name.lower() for name in columns], axis=1))
-
-
-def require_same_ids(rows: list[str], columns: list[str]) -> None:
-    if sorted(rows) != sorted(columns):
-        only_rows, only_columns = set(rows) - set(columns), set(columns) - set(rows)
         raise DataError(
             "The matrix's rows and columns must have the same ids, but "
-            f"{some(sorted(only_rows)) or 'none'} name only rows and "
-            f"{some(sorted(only_columns)) or 'none'} only columns."
+            f"{some(sorted(set(rows) - set(columns))) or 'none'} name only rows and "
+            f"{some(sorted(set(columns) - set(rows))) or 'none'} only columns."
         )
+    return _edge_links(frame.set_axis([name.lower() for name in columns], axis=1))
 
 
 def _edge_links(frame: pd.DataFrame) -> Links:

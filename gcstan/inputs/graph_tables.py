@@ -1,18 +1,15 @@
 """Graphs in the cells of a table file: an edge list or an adjacency matrix."""
 
 import re
-import warnings
-from itertools import product
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from gcstan.arrays import Mask
-from gcstan.errors import DataError, GcstanWarning, some
-from gcstan.inputs.graph_objects import frame_links, require_same_ids
+from gcstan.errors import DataError, some
+from gcstan.inputs.graph_objects import frame_links
 from gcstan.inputs.ids import folded, region_ids
 from gcstan.inputs.links import Links, from_matrix
+from gcstan.inputs.origin import warn
 from gcstan.inputs.spelling import NUMBER
 
 END_NAME = re.compile(
@@ -20,12 +17,11 @@ END_NAME = re.compile(
     r"[ _.]?(id|from|to|[12abij])?"
 )
 SHEET_ERROR = r"#(?:N/A|NAME\?|[A-Z/0]+!)"
-TOTAL = re.compile(r"(?i)(grand )?totals?:?")
-NO_REGION = re.compile(rf"{SHEET_ERROR}|[-–—.?]+|(?i:(grand )?totals?:?)")
+TOTAL = r"(?i:(grand )?totals?:?)"
+NO_REGION = re.compile(rf"{SHEET_ERROR}|[-–—.?]+|{TOTAL}")
 NO_NUMBER = re.compile(r"(?i)n/?a|nan|null|none|-?inf|sum|\(.*\)|\[.*\]")
 GROUPED = re.compile(r"[1-9][0-9]{0,2}([,.'’\s][0-9]{3})+")
-# The most rows or columns that stand beside a matrix: its ids, titles, units and notes.
-EXTRAS = 5
+ROUNDED = re.compile(r"\d(\.\d+)?E\+[01]\d")
 
 
 def grid_links(grid: pd.DataFrame, path: Path, *, ids_follow: bool) -> Links:
@@ -34,9 +30,6 @@ def grid_links(grid: pd.DataFrame, path: Path, *, ids_follow: bool) -> Links:
     filled = (grid != "").sum(axis=1)
     if filled.max() < 2:
         raise DataError(f"{path.name} is not an INLA graph, a GAL file, an edge list or an adjacency matrix.")
-    grid = _plain_numbers(grid, path)
-    if (matrix := _matrix_among_extras(grid, path)) is not None:
-        return frame_links(matrix)
     while filled.iloc[0] == 1 and _is_title(grid):
         grid, filled = grid.iloc[1:], filled.iloc[1:]
     header, body = list(grid.iloc[0]), grid.iloc[1:]
@@ -48,9 +41,16 @@ def grid_links(grid: pd.DataFrame, path: Path, *, ids_follow: bool) -> Links:
         # Nor can zeros and ones be so many ids, so a cell on the diagonal is at fault, and is named.
         if width > 3 and set(header[1:]) <= {"0", "1"}:
             return from_matrix(grid.to_numpy())
-        same_ids = sorted(region_ids(header[1:])) == sorted(region_ids(body.iloc[:, 0]))
+        labels = sorted(region_ids(body.iloc[:, 0]))
+        # R's write.table gives the row names no place in the header.
+        if not header[-1] and sorted(region_ids(header[:-1])) == labels:
+            header = ["", *header[:-1]]
+        same_ids = sorted(region_ids(header[1:])) == labels
         if same_ids or (not re.fullmatch(NUMBER, header[0]) and _has_zero_diagonal(body.iloc[:, 1:])):
-            return frame_links(_labelled(body, header))
+            if any(re.fullmatch(TOTAL, label) for label in labels):
+                raise DataError(f"The matrix in {path.name} has a row and a column of totals. Remove them.")
+            entries = body.iloc[:, 1:].replace("", "0").to_numpy()
+            return frame_links(pd.DataFrame(entries, index=list(body.iloc[:, 0]), columns=header[1:]))
         if _has_zero_diagonal(grid):
             return from_matrix(grid.to_numpy())
     if width > 2 and rows == width + 1 and _has_zero_diagonal(body):
@@ -70,19 +70,6 @@ def grid_links(grid: pd.DataFrame, path: Path, *, ids_follow: bool) -> Links:
     return links
 
 
-def _plain_numbers(grid: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """Undo a spreadsheet's scientific notation, which has cut a code short once it has twelve digits."""
-    written = [
-        cell for cell in pd.unique(grid.to_numpy().ravel()) if re.fullmatch(r"\d(\.\d+)?E\+[01]\d", cell)
-    ]
-    if cut := [cell for cell in written if int(cell[-2:]) > max(10, len(cell) - len("1.E+00"))]:
-        raise DataError(
-            f"{path.name} has {some(cut)}, where a spreadsheet has rounded long ids. Save them as text."
-        )
-    plain = dict(zip(written, region_ids(cell.lower() for cell in written), strict=True))
-    return grid.map(lambda cell: plain.get(cell, cell)) if plain else grid
-
-
 def _refuse_strays(ids: list[str], path: Path) -> None:
     way_out = "Correct the file or, if it is right, list all regions with id= (--id)."
     words = [name for name in ids if not name.isdecimal()]
@@ -95,6 +82,8 @@ def _refuse_strays(ids: list[str], path: Path) -> None:
             f"{path.name} has {some(strays)} among its ids, which looks like a missing value, an error, "
             f"a unit or a total. An island's partner is an empty cell. {way_out}"
         )
+    if cut := list(filter(ROUNDED.fullmatch, words)):
+        raise DataError(f"{path.name} has {some(cut)}, as a spreadsheet rounds long ids. Save them as text.")
     if words and all(map(GROUPED.fullmatch, words)):
         raise DataError(f"The ids {some(words)} in {path.name} seem to have thousands separators. {way_out}")
     first: dict[str, str] = {}
@@ -106,57 +95,11 @@ def _refuse_strays(ids: list[str], path: Path) -> None:
             )
 
 
-def _matrix_among_extras(grid: pd.DataFrame, path: Path) -> pd.DataFrame | None:
-    """A labelled matrix, found as a row and a column that hold the same ids, wherever they stand."""
-    rows, width = grid.shape
-    if width < 4 or not width - EXTRAS <= rows <= width + 2 * EXTRAS:
-        return None
-    for top, side in product(range(min(EXTRAS, rows)), (0, width - 1, 1)):
-        header, body = list(grid.iloc[top]), grid.iloc[top + 1 :]
-        labels = region_ids(body.iloc[:, side])
-        # R's write.table gives the row names no place in the header.
-        if side == 0 and not header[-1] and sorted(region_ids(header[:-1])) == sorted(labels):
-            return _labelled(body, ["", *header[:-1]])
-        across, down = pd.Index(map(folded, region_ids(header))).delete(side), pd.Index(map(folded, labels))
-        in_rows, in_columns = down.isin(across) & (down != ""), across.isin(down) & (across != "")
-        if in_rows.sum() < max(3, width - EXTRAS) or down[in_rows].has_duplicates:
-            continue
-        if across[in_columns].has_duplicates:
-            continue
-        entries = body.drop(columns=body.columns[side]).set_axis(labels)
-        entries = entries.set_axis(header[:side] + header[side + 1 :], axis=1)
-        if totals := [name for name in (*labels, *header) if TOTAL.fullmatch(name)]:
-            raise DataError(f"{totals[0]!r} in {path.name} looks like the label of totals. Remove them.")
-        # What holds zeros and ones is a region that the other side lacks, and no note.
-        kept_rows = in_rows | _looks_like_entries(entries, ~in_rows)
-        kept_columns = in_columns | _looks_like_entries(entries.T, ~in_columns)
-        spelling = dict(zip(down[in_rows], entries.index[in_rows], strict=True))
-        names = [spelling.get(key, name) for key, name in zip(across, entries.columns, strict=True)]
-        matrix = entries.set_axis(names, axis=1).loc[kept_rows, kept_columns]
-        require_same_ids(list(matrix.index), region_ids(matrix.columns))
-        return matrix.replace("", "0")
-    return None
-
-
-def _looks_like_entries(entries: pd.DataFrame, asked: Mask) -> Mask:
-    """Which of the asked rows mostly hold numbers up to 1, blanks aside."""
-    found = np.zeros(len(entries), dtype=bool)
-    for place in np.flatnonzero(asked):
-        cells = entries.iloc[place]
-        found[place] = (pd.to_numeric(cells, errors="coerce") <= 1).sum() * 2 > (cells != "").sum()
-    return found
-
-
 def _is_title(grid: pd.DataFrame) -> bool:
     """Whether a lone cell in the first row is a title, by what follows it, or else an island."""
     return (
         grid.shape[1] > 2 or grid.index[1] > grid.index[0] + 1 or all(map(END_NAME.fullmatch, grid.iloc[1]))
     )
-
-
-def _labelled(body: pd.DataFrame, header: list[str]) -> pd.DataFrame:
-    entries = body.iloc[:, 1:].replace("", "0")
-    return pd.DataFrame(entries.to_numpy(), index=list(body.iloc[:, 0]), columns=header[1:])
 
 
 def _has_zero_diagonal(square: pd.DataFrame) -> bool:
@@ -175,10 +118,8 @@ def _is_header(first: list[str], rest: pd.DataFrame, path: Path) -> bool:
         return True
     if any(map(END_NAME.fullmatch, first)) and not others.str.match(re.escape(first[0][:-1]) + r"\d").any():
         return True
-    warnings.warn(
+    warn(
         f"{first[0]!r} and {first[1]!r}, in the first row of {path.name}, were read as a pair of regions. "
-        "If they are a header, name the columns 'from' and 'to'.",
-        GcstanWarning,
-        stacklevel=2,
+        "If they are a header, name the columns 'from' and 'to'."
     )
     return False

@@ -52,15 +52,7 @@ def match_ids(ids: Sequence[str], labels: Labels, column: str) -> Ints:
 def folded(name: str) -> str:
     """What is left of an id without its case, its invisible characters and a closing full stop."""
     plain = " ".join(unicodedata.normalize("NFKC", name).split())
-    return "".join(filter(str.isprintable, plain)).casefold().removesuffix(".")
-
-
-def _ungarbled(name: str) -> str:
-    """UTF-8 that was read as Latin-1, as a shapefile without a .cpg is."""
-    try:
-        return name.encode("latin-1").decode()
-    except UnicodeError:
-        return name
+    return "".join(filter(str.isprintable, plain)).strip().rstrip(".").casefold()
 
 
 def _letters(name: str) -> str:
@@ -70,7 +62,6 @@ def _letters(name: str) -> str:
 _SLIPS: tuple[tuple[Callable[[str], str], str], ...] = (
     (lambda name: name.lstrip("0"), "by leading zeros, which are lost when ids are read or saved as numbers"),
     (str.casefold, "in upper and lower case"),
-    (_ungarbled, "in their encoding, which encoding= (--graph-encoding) sets for the map"),
     (lambda name: _letters(name).casefold(), "in accents, spaces or punctuation"),
     (lambda name: re.sub(r"^\D*0*(?=\d)", "", name), "by a prefix"),
 )

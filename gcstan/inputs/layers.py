@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from gcstan.errors import DataError, some
-from gcstan.inputs.files import check_size, read_bytes
+from gcstan.inputs.files import check_size, decode, read_bytes
 
 JSON_SUFFIXES = (".geojson", ".json")
 POLYGON_SUFFIXES = (*JSON_SUFFIXES, ".shp", ".gpkg", ".fgb", ".zip")
@@ -118,22 +118,15 @@ def _from_archive(path: Path, layer: str | None, encoding: str | None) -> Layer:
 
 def _from_json(content: bytes, path: Path, layer: str | None, encoding: str | None) -> Layer:
     """GeoJSON is read without GDAL, which renumbers repeated ids and rewrites those that look like dates."""
+    text = decode(content, path, encoding)
     try:
-        document = json.loads(content.decode(encoding) if encoding else content)
-    except (UnicodeError, LookupError) as error:
-        raise DataError(_wrong_encoding(path, error)) from None
+        document = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise DataError(f"Cannot read {path.name} as polygons, since it is not JSON: {error}.") from None
     if isinstance(document, dict) and {"arcs", "geometryType"} & set(document):
         # TopoJSON, or Esri's JSON.
         return _from_gdal(json.dumps(document).encode(), path, layer, None)
     return _from_features(document)
-
-
-def _wrong_encoding(path: Path, error: Exception) -> str:
-    return (
-        f"Cannot read the text in {path.name} ({error}). Name its encoding with encoding= (--graph-encoding)."
-    )
 
 
 def _from_gdal(source: Any, path: Path, layer: str | None, encoding: str | None) -> Layer:
@@ -164,7 +157,8 @@ def _from_gdal(source: Any, path: Path, layer: str | None, encoding: str | None)
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         raise DataError(f"Cannot read {path.name} as polygons: {str(error).split(';')[0]}") from None
     except (UnicodeError, LookupError) as error:
-        raise DataError(_wrong_encoding(path, error)) from None
+        fix = "Name its encoding with encoding= (--graph-encoding)."
+        raise DataError(f"Cannot read the text in {path.name} ({error}). {fix}") from None
     columns = dict(zip(about["fields"], values, strict=True))
     # A GeoPackage's key is kept apart from its other columns. Other formats' keys are GDAL's own invention.
     if kind["driver"] == "GPKG":

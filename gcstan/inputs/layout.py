@@ -47,12 +47,6 @@ def find_table(cells: Cells, path: Path) -> pd.DataFrame:
     return _without_totals(body, cells.unit, path)
 
 
-def starts_with_units(body: pd.DataFrame) -> bool:
-    """Whether the first row has no number, and nothing except above the numbers of the second."""
-    numeric = body.iloc[:2].map(re.compile(NUMBER).fullmatch).notna().to_numpy()
-    return bool(body.shape[1] > 1 and (~numeric[0] & (numeric[-1] | (body.iloc[0] == ""))).all())
-
-
 def _reach(row: list[str]) -> int:
     return max(place for place, cell in enumerate(row, 1) if cell)
 
@@ -84,11 +78,12 @@ def _without_totals(body: pd.DataFrame, unit: str, path: Path) -> pd.DataFrame:
         named = column.isin(filter(re.compile(TOTAL).fullmatch, column[column > "A"].unique())).to_numpy()
         if named.any() and (~named).sum() > 1 and (named.sum() == 1 or (column[~named] == "").all()):
             rows = f"{unit} {some(body.index[named])} of {path.name}"
-            if not any(_adds_up(text, named) for _, text in body.items()):
-                label = column[named].iloc[0]
+            if any(_adds_up(text, named) for _, text in body.items()):
+                warn(f"Left out the totals on {rows}.")
+                return body[~named]
+            # The Somme is also a French département.
+            if (label := column[named].iloc[0]) != "Somme":
                 raise DataError(f"{label!r} on {rows} looks like a row of totals. Remove it, or rename it.")
-            warn(f"Left out the totals on {rows}.")
-            return body[~named]
     return body
 
 

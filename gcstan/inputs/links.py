@@ -16,6 +16,10 @@ from gcstan.inputs.ids import region_ids
 MAX_REGIONS = 1_000_000
 
 
+class UnequalWeights(DataError):
+    """The neighbours of some region do not count alike."""
+
+
 @dataclass(frozen=True)
 class Links:
     """Pairs of positions in ``ids``, in any order and direction.
@@ -90,17 +94,13 @@ def from_edges(ends: pd.DataFrame, weights: Floats | None = None) -> Links:
     check_count(len(ids))
     pairs = np.append(positions, -1)[codes].reshape(-1, 2)
     paired = (pairs >= 0).all(axis=1)
+    if len(ids) and not paired.any():
+        raise DataError("No row of the edge list has two ids, so it has no neighbours. Is a column empty?")
     pairs = _unweighted(list(ids), pairs[paired], None if weights is None else weights[paired])
     # A list that gives most pairs both ways was meant to give them all.
     if (_one_way(pairs, len(ids)).sum() * 2) < len(pairs):
         pairs = mutual(list(ids), pairs, None).pairs
     return Links(list(ids), pairs, complete=False)
-
-
-def has_row_weights(sources: pd.Series, weights: Floats) -> bool:
-    """Whether the weights that are not zero are equal among the pairs of each source."""
-    by_source = pd.Series(weights).mask(weights == 0).groupby(sources.to_numpy())
-    return bool(np.allclose(by_source.min(), by_source.max(), atol=0, equal_nan=True))
 
 
 def _unweighted(ids: list[str], pairs: Ints, weights: Floats | None) -> Ints:
@@ -112,7 +112,7 @@ def _unweighted(ids: list[str], pairs: Ints, weights: Floats | None) -> Ints:
     of_row = np.zeros(len(ids))
     of_row[pairs[:, 0]] = weights
     if (unequal := ~np.isclose(weights, of_row[pairs[:, 0]], atol=0)).any():
-        raise DataError(
+        raise UnequalWeights(
             f"The neighbours of region {ids[pairs[unequal][0, 0]]!r} have unequal weights, which mrf() "
             "does not use. Give a graph of zeros and ones."
         )

@@ -10,7 +10,7 @@ from gcstan.errors import GcstanWarning, some
 
 
 def origin_of(data: pd.DataFrame) -> dict[str, str]:
-    """``file``, its ``unit`` (line or row), the lines ``skipped``, whether ``units`` come first, and options.
+    """``file``, its ``unit`` (line or row), the lines ``skipped``, and options.
 
     All are text, because pandas copies ``attrs`` at every step and saves them as JSON.
     """
@@ -25,8 +25,7 @@ def where(data: pd.DataFrame, rows: Mask) -> str:
         return f"row{plural} {some(found)}"
     skipped = np.array(origin["skipped"].split(), dtype=int)
     lines = found + 1 + np.searchsorted(skipped - np.arange(len(skipped)), found + 1, side="right")
-    units = " (the first row seems to hold units)" if origin.get("units") and 0 in found else ""
-    return f"{origin['unit']}{plural} {some(lines)} of {origin['file']}{units}"
+    return f"{origin['unit']}{plural} {some(lines)} of {origin['file']}"
 
 
 def holds(data: pd.DataFrame, text: pd.Series, rows: Mask) -> str:

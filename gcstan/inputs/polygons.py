@@ -1,42 +1,36 @@
 """Neighbours and outlines from polygons. The ``maps`` extra is imported only when it is used."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from gcstan.arrays import Floats, Ints
 from gcstan.errors import DataError, some
-from gcstan.inputs.contact import touching_pairs
 from gcstan.inputs.layers import read_layer
-from gcstan.inputs.links import Links, distinct_ids
-from gcstan.inputs.outlines import Outlines
+from gcstan.inputs.links import distinct_ids
 from gcstan.inputs.spelling import clean_name
+from gcstan.record import Record
 
 
-@dataclass(frozen=True)
-class Polygons:
-    ids: list[str]
-    shapes: Any
-    has_crs: bool
+class Outlines(Record):
+    """Closed rings, which a saved fit draws without shapely: shells anticlockwise and holes clockwise.
 
-    def links(self, contiguity: str, snap: float | None) -> Links:
-        return Links(self.ids, touching_pairs(self.shapes, contiguity, snap))
+    Ring r is ``points[starts[r]:starts[r + 1]]`` and belongs to ``ids[regions[r]]``.
+    ``geographic`` says that the points are longitudes and latitudes.
+    """
 
-    def outlines(self) -> Outlines:
-        import shapely
-
-        parts, owners = shapely.get_parts(shapely.orient_polygons(self.shapes), return_index=True)
-        rings, of_part = shapely.get_rings(parts, return_index=True)
-        points = shapely.get_coordinates(rings)
-        starts = np.concatenate([[0], np.cumsum(shapely.get_num_coordinates(rings))])
-        geographic = self.has_crs and bool((np.abs(points) <= (360, 90)).all())
-        return Outlines(tuple(self.ids), points, starts, owners[of_part], geographic)
+    ids: tuple[str, ...]
+    points: Floats
+    starts: Ints
+    regions: Ints
+    geographic: bool
 
 
 def read_polygons(
     source: Any, id: str | Iterable[object] | None, hint: str | None, layer: str | None, encoding: str | None
-) -> Polygons:
+) -> tuple[Any, Outlines]:
+    """The valid shapes, and their outlines."""
     found = read_layer(source, layer, encoding)
     import shapely
 
@@ -58,7 +52,12 @@ def read_polygons(
             f"The map has no polygon for {some(np.array(ids)[other])}. "
             "For points, use te(x, y) instead of mrf()."
         )
-    return Polygons(ids, shapes, found.has_crs)
+    parts, owners = shapely.get_parts(shapely.orient_polygons(shapes), return_index=True)
+    rings, of_part = shapely.get_rings(parts, return_index=True)
+    points = shapely.get_coordinates(rings)
+    starts = np.concatenate([[0], np.cumsum(shapely.get_num_coordinates(rings))])
+    geographic = found.has_crs and bool((np.abs(points) <= (360, 90)).all())
+    return shapes, Outlines(tuple(ids), points, starts, owners[of_part], geographic)
 
 
 def _id_values(columns: dict[str, Any], id: str | Iterable[object] | None, hint: str | None) -> Any:

@@ -10,16 +10,15 @@ import pandas as pd
 
 from gcstan.arrays import Floats
 from gcstan.errors import DataError
-from gcstan.inputs.cells import WORKBOOK_SIGNATURES, read_cells
+from gcstan.inputs.cells import read_cells
 from gcstan.inputs.columns import dates, labels, numbers, require_column, typed
-from gcstan.inputs.doubts import warn_if_garbled
-from gcstan.inputs.files import STATISTICAL, encoding_of, read_bytes, read_parquet, read_statistical
-from gcstan.inputs.layout import find_table, starts_with_units
+from gcstan.inputs.files import PARQUET, STATISTICAL, read_bytes, read_parquet, read_statistical
+from gcstan.inputs.layout import find_table
 from gcstan.inputs.origin import origin_of, where
 from gcstan.inputs.spelling import DASHES, clean_name, number_readings, settled, truth_values
 from gcstan.output import Readers
 
-__all__ = ["dates", "labels", "numbers", "read_parquet", "read_table", "require_column", "typed", "where"]
+__all__ = ["dates", "labels", "numbers", "read_table", "require_column", "typed", "where"]
 
 type TableSource = pd.DataFrame | str | os.PathLike[str]
 
@@ -96,12 +95,11 @@ def _read_file(
     path: Path, ids: set[str], encoding: str | None, decimal: str | None, sheet: str | None
 ) -> pd.DataFrame:
     content = read_bytes(path)
-    if content.startswith(b"PAR1\x15"):
+    if content.startswith(PARQUET):
         return read_parquet(content, path)
     if kind := STATISTICAL.match(content):
         return read_statistical(content, path, str(kind.lastgroup), encoding)
-    assumed = None if encoding or content.startswith(WORKBOOK_SIGNATURES) else encoding_of(content)
-    cells = read_cells(content, path, encoding or assumed, sheet, decimal)
+    cells = read_cells(content, path, encoding, sheet, decimal)
     body = find_table(cells, path)
     columns = [column for _, column in body.reset_index(drop=True).items()]
     readings = [{} if clean_name(column.name) in ids else number_readings(column) for column in columns]
@@ -109,9 +107,6 @@ def _read_file(
     data = pd.concat([_converted(*pair, decimal) for pair in zip(columns, readings, strict=True)], axis=1)
     skipped = " ".join(map(str, np.flatnonzero(np.bincount(body.index) == 0)[1:]))
     data.attrs["gcstan"] = {"file": path.name, "unit": cells.unit, "skipped": skipped, "decimal": decimal}
-    data.attrs["gcstan"]["units"] = "first" * starts_with_units(body)
-    if assumed == "Windows-1252":
-        warn_if_garbled(data)
     return data
 
 

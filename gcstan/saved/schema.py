@@ -13,7 +13,7 @@ from gcstan.expressions.expression import Expression
 from gcstan.families.likelihood import Likelihood
 from gcstan.families.registry import Family, get_family
 from gcstan.inputs.graph import Graph
-from gcstan.inputs.outlines import Outlines
+from gcstan.inputs.polygons import Outlines
 from gcstan.priors.base import Hyperparameter
 from gcstan.record import Record
 from gcstan.specification import Predictor, Specification

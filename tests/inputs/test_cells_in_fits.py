@@ -104,11 +104,6 @@ def test_a_mark_for_a_missing_value_is_no_level(saved, mark):
         build("y ~ sex", saved(y=Y, sex=[mark, *SEX[1:]]))
 
 
-def test_letters_garbled_before_the_file_was_saved(saved):
-    with pytest.warns(GcstanWarning, match="wrong encoding"):
-        build("y ~ town", saved(y=Y, town=["Köln", "Köln".encode().decode("cp1252")] * 12))
-
-
 @settings(derandomize=True, deadline=None, max_examples=25)
 @given(st.integers(0, 24), st.sampled_from(["All areas", "Scotland", "", "合計"]))
 def test_a_total_under_any_label_in_any_place(tmp_path_factory, place, label):

@@ -152,6 +152,8 @@ def test_broken_files(read, content, message):
         (np.ones((3, 4)), "must be square"),
         (FRAME.rename(columns={"01": "X01"}), "'01' name only rows and 'X01' only columns"),
         (pd.DataFrame({"a": [1], "b": [2], "c": [3]}), "neither a square matrix"),
+        ([(1, None), (2, None)], "No row of the edge list has two ids"),
+        (pd.DataFrame({"from": [1, 2], "to": np.nan}), "Is a column empty"),
         (3.5, "float is not a graph"),
     ],
 )
@@ -226,7 +228,7 @@ def test_any_graph_survives_any_form_and_order(tmp_path_factory, ids, seed):
     upper = np.triu(rng.random((len(ids), len(ids))) < 0.4, 1)
     matrix = pd.DataFrame(upper | upper.T, ids, ids).astype(int)
     near = {a: list(rng.permutation(matrix.columns[matrix[a] == 1])) for a in rng.permutation(ids)}
-    pairs = [(a, b) for a in near for b in near[a] or [None]]
+    pairs = [(a, b) for a in near for b in near[a] or [None if upper.any() else a]]
     folder = tmp_path_factory.getbasetemp()
     contents = {
         "any.graph": inla(near),

@@ -27,7 +27,6 @@ NUMBERED = {
     "dput.R": "list(adj = c(2L, 1L, 4L, 2L), weights = c(1, 1, 1, 1), num = c(1:2, 0L, 1L))",
     "dump.R": '"num" <-\nc(1, 2, 0, 1)\n"adj" <-\nc(2, 1, 4, 2)\n',
     "edges.csv": "from,to\n1,2\n4,2\n3,\n",
-    "exponents.csv": "from,to\n1E+00,2E+00\n4,2\n3,\n",
     "matrix.csv": "0,1,0,0\n1,0,0,1\n0,0,0,0\n0,1,0,0\n",
     "labelled.csv": ",1,2,3,4\n1,0,1,0,0\n2,1,0,0,1\n3,0,0,0,0\n4,0,1,0,0\n",
 }
@@ -107,14 +106,9 @@ def test_gwt_distances_and_unnamed_islands_are_announced(read):
 @pytest.mark.parametrize(
     "content",
     [
-        MATRIX.rename(columns=str.upper).to_csv(),
-        MATRIX.reset_index().iloc[:, ::-1].to_csv(index=False),
-        MATRIX.assign(note="checked").to_csv(),
         MATRIX.reset_index(names="town").to_csv(),
-        "Details,Values,,,\n" + MATRIX.to_csv(index_label="town"),
-        MATRIX.to_csv().replace("\n", "\n-,n,n,n,n\n", 1),
+        "Neighbours\n" + MATRIX.to_csv(index_label="town"),
         MATRIX.to_csv(sep=" ", index_label=False),
-        MATRIX.to_csv() + "\nSource: a survey\n",
         "from,to\nUlm,Bonn # by rail\n# and\nBonn,Köln\nSylt,\n",
     ],
 )
@@ -152,11 +146,26 @@ def test_an_id_in_a_table_may_hold_a_hash(read):
         ("e.csv", "from,to\n1,2\n3,NA\n", "'NA' among its ids"),
         ("e.csv", "from,to\n1,2\n2,3\nTotal,5\n", "'Total' among its ids"),
         ("e.csv", "from;to\n999;37.009\n", "'37.009' .* thousands separators"),
-        ("e.csv", "from,to\n3.60610E+11,3.60611E+11\n", "rounded long ids"),
+        ("e.csv", "from,to\n3.60610E+11,3.60611E+11\n", "rounds long ids"),
+        ("e.csv", "from,to\n1E+05,2\n", "'1E.05'.*Save them as text"),
+        ("e.csv", "from,to\n1,\n2,\n3,\n", r"e\.csv: No row of the edge list has two ids"),
+        ("e.csv", "from,to,weight\n,Ulm,1\n,Bonn,1\n", "No row of the edge list has two ids"),
         ("m.csv", "n/a,1,0,0\n1,0,0,1\n0,0,0,0\n0,1,0,0\n", "must hold numbers.*'n/a'"),
-        ("m.csv", MATRIX.to_csv() + "Total,1,2,0,1\n", "'Total' .* totals"),
-        ("m.csv", MATRIX.drop(columns="Sylt").assign(note="x").to_csv(), "'Sylt' name only rows"),
-        ("m.csv", MATRIX.drop(index="Sylt").to_csv(), "'Sylt' only columns"),
+        ("m.csv", MATRIX.reindex(index=[*TOWNS, "Total"]).assign(Total=1).to_csv(), "column of totals"),
+        ("m.csv", MATRIX.rename(columns=str.upper).to_csv(), "'Ulm' name only rows"),
+        *(
+            ("m.csv", content, "neither a square matrix|must hold numbers|same ids")
+            for content in (
+                MATRIX.to_csv() + "Total,1,2,0,1\n",
+                MATRIX.to_csv() + "\nSource: a survey\n",
+                MATRIX.to_csv().replace("\n", "\n-,n,n,n,n\n", 1),
+                "Details,Values,,,\n" + MATRIX.to_csv(index_label="town"),
+                MATRIX.assign(note="checked").to_csv(),
+                MATRIX.reset_index().iloc[:, ::-1].to_csv(index=False),
+                MATRIX.drop(columns="Sylt").assign(note="x").to_csv(),
+                MATRIX.drop(index="Sylt").to_csv(),
+            )
+        ),
     ],
 )
 def test_broken_files(read, name, content, message):

@@ -175,9 +175,13 @@ def test_a_shapefile_that_does_not_name_its_encoding(tmp_path, encoding):
     assert read_graph(tmp_path / "map.shp", id="region", encoding=encoding).ids == tuple(NAMES)
 
 
-def test_garbled_ids_are_put_down_to_the_encoding():
-    with pytest.raises(DataError, match=r"encoding.*'Köln' here, 'KÃ¶ln' on the map"):
-        read_graph({"KÃ¶ln": []}).positions(["Köln"], "region")
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1251"])
+def test_geojson_is_decoded_as_any_text(tmp_path, encoding):
+    path = tmp_path / "map.geojson"
+    path.write_text(squares().assign(region=NAMES).to_json(ensure_ascii=False), encoding=encoding)
+    assert read_graph(path, id="region", encoding=None if "utf" in encoding else encoding).ids == tuple(NAMES)
+    with pytest.raises(DataError, match="--graph-encoding"):
+        read_graph(path, id="region", encoding="ascii")
 
 
 def test_map_options_on_the_command_line(tmp_path, monkeypatch, capsys):

@@ -217,6 +217,12 @@ def test_a_row_called_total_is_left_out_wherever_it_is(read, place):
         assert_clean(read(joined([*ROWS[:place], ["", "Grand total", 15, "", ""], *ROWS[place:]])))
 
 
+def test_the_somme_is_a_place_unless_it_adds_up(read):
+    assert len(read("place,y\nOise,4\nSomme,5\nTarn,7\n")) == 3
+    with pytest.warns(GcstanWarning, match="totals on line 4"):
+        assert len(read("place,y\nOise,4\nTarn,7\nSomme,11\n")) == 2
+
+
 def test_one_column_of_names_is_not_split_at_its_spaces(read):
     assert read("town\nNew York\nSan Jose\nUlm\n")["town"].tolist() == ["New York", "San Jose", "Ulm"]
     assert read("new cases\n1\n2\n")["new cases"].tolist() == [1, 2]
@@ -239,12 +245,9 @@ def test_decimal_commas_between_spaces(read):
         ("北京 上海", "gbk"),
     ],
 )
-def test_garbled_letters_are_announced(read, towns, encoding):
+def test_other_alphabets_are_read_with_their_encoding(read, towns, encoding):
     content = joined([["y", "town"], *enumerate(towns.split())]).encode(encoding)
-    with pytest.warns(GcstanWarning, match="read as Windows-1252.*--encoding"):
-        read(content)
-    with warnings.catch_warnings(action="error"):
-        assert read(content, encoding=encoding)["town"].tolist() == towns.split()
+    assert read(content, encoding=encoding)["town"].tolist() == towns.split()
 
 
 @pytest.mark.filterwarnings("error")
@@ -260,23 +263,23 @@ def test_garbled_letters_are_announced(read, towns, encoding):
         "Logroño",
     ],
 )
-def test_western_letters_are_not_called_garbled(read, towns):
+def test_western_letters_need_no_option(read, towns):
     content = joined([["y", "town"], *enumerate(towns.split())]).encode("cp1252")
     assert read(content)["town"].tolist() == towns.split()
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_unicode_is_never_called_garbled(read, encoding):
+def test_unicode_needs_no_option(read, encoding):
     assert read("y,town\n1,Võru\n2,Łódź\n".encode(encoding))["town"].tolist() == ["Võru", "Łódź"]
 
 
 @pytest.mark.parametrize("units", [",-,km", ",,(km)", ",n,"])
-def test_a_row_of_units_is_named(read, units):
-    with pytest.raises(DataError, match=r"line 2 of table\.csv \(the first row seems to hold units\)"):
+def test_a_row_of_units_is_refused_with_its_line(read, units):
+    with pytest.raises(DataError, match=r"missing in line 2 of table\.csv"):
         labels(read(f"town,y,x\n{units}\nUlm,1,2.5\n"), "town")
-    with pytest.raises(DataError, match=r"line 2 of table\.csv, where"):
-        numbers(read("town,y,x\nAue,few,far\nUlm,1,2.5\n"), "y")
+    with pytest.raises(DataError, match=r"'km' in line 2 of table\.csv, where a number"):
+        numbers(read("town,y,x\nname,n,km\nUlm,1,2.5\n"), "x")
 
 
 @pytest.mark.parametrize("row", ['3,"z', '"3,z'])
