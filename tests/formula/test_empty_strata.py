@@ -46,7 +46,7 @@ def test_checks_files_and_the_report(tmp_path):
 
 def test_gibbs_and_stan_never_see_them():
     options = {"family": "jittered", "priors": {"slopes": "NCG()"}}
-    models = [gcstan.Model(f"y ~ z + x + {OFFSET}", data, **options) for data in (WITH, WITHOUT)]
+    models = [gcstan.Model(f"y ~ z + x + kind + {OFFSET}", data, **options) for data in (WITH, WITHOUT)]
     fits = (model.fit("gibbs", seed=1, draws=30, warmup=20, progress=False) for model in models)
     pd.testing.assert_frame_equal(*(fit.selection() for fit in fits))
     data, same = (gcstan.Model(f"y ~ z + {OFFSET}", data).stan_data for data in (WITH, WITHOUT))

@@ -1,8 +1,6 @@
 """From specifications to the sampler's arrays, and from its sweeps to draws."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse.linalg import inv
@@ -18,21 +16,12 @@ from gcstan.engines.gibbs.variances import learnt_facts
 from gcstan.errors import FitError, ModelError
 from gcstan.priors import Normal, StudentT
 from gcstan.priors.base import Density
-from gcstan.priors.shrinkage import Shrinkage
 from gcstan.specification import Specification
 
 _DRAWS = 1000
 _WARMUP = 1000
 # With default settings the run doubles, and is thinned to match, until it has converged.
 _LARGEST_THINNING = 32
-
-
-class _Prepared(NamedTuple):
-    """One data set in the sampler's coordinates θ, where coefficients = basis @ θ + origin."""
-
-    problem: Problem
-    basis: Sparse
-    origin: Floats
 
 
 def sample(specification: Specification, settings: Settings) -> Draws:
@@ -46,18 +35,23 @@ def sample_many(specifications: Sequence[Specification], settings: Settings) -> 
     """
     for specification in specifications:
         GIBBS.require(specification)
-    prepared = [_prepare(specification) for specification in specifications]
-    problem = _stack([own.problem for own in prepared])
-    size = specifications[0].size
+    arrays, bases, origins = zip(*map(_prepare, specifications), strict=True)
+    design, *vectors = (np.stack(each) for each in zip(*arrays, strict=True))
+    low, high, start, means, scales, dfs = (vector[:, None] for vector in vectors)
+    first = specifications[0]
+    linear, size = first.predictors[0].linear, first.size
+    shrinkage = linear.shrinkage if len(linear.shrunk) else None
+    assert first.dispersion is not None
+    problem = Problem(design, low, high, start, means, scales, dfs, shrinkage, first.dispersion.prior)
     # Threads only slow down products this small.
     with threadpool_limits(1):
         sampler = Sampler(problem, settings.chains or GIBBS.chains, np.random.default_rng(settings.seed))
         kept, thinning = _run(sampler, settings)
 
     results = []
-    for index, (own, states) in enumerate(zip(prepared, kept, strict=True)):
+    for index, (basis, origin, states) in enumerate(zip(bases, origins, kept, strict=True)):
         theta, sigmas, log_variances = np.split(states, [size, size + 1], axis=-1)
-        coefficients = (theta.reshape(-1, size) @ own.basis.T + own.origin).reshape(theta.shape)
+        coefficients = (theta.reshape(-1, size) @ basis.T + origin).reshape(theta.shape)
         reported = np.concatenate([coefficients, sigmas], axis=-1)
         facts: Facts = {
             "min_ess_bulk": float(np.fmin.reduce(ess(reported))),
@@ -111,36 +105,19 @@ def _converged(kept: Floats) -> bool:
     return not np.any((np.minimum(bulk, tail) < 1.25 * MIN_ESS) | (r_hats - 1 > 0.8 * (MAX_R_HAT - 1)))
 
 
-def _prepare(specification: Specification) -> _Prepared:
+def _prepare(specification: Specification) -> tuple[tuple[Floats, ...], Sparse, Floats]:
+    """One data set's arrays of a `Problem` in θ, and the map back: coefficients = basis @ θ + origin."""
     linear, observed = specification.predictors[0].linear, specification.likelihood.observed
     likelihood = specification.likelihood.take(observed)
     priors = {j: _student(prior) for j, prior in enumerate(linear.priors) if prior is not None}
     means, scales, dfs = np.reshape(list(priors.values()), (-1, 3)).T
     basis = inv(linear.prior_matrix[[*linear.shrunk, *priors]].tocsc()).reshape(linear.size, linear.size)
     origin = basis @ np.concatenate([np.zeros(len(linear.shrunk)), means])
-    design = linear.design(specification.data)[observed]
+    design = linear.design(specification.data[observed])
     offset = specification.offsets["mean"][observed] + design @ origin
     with np.errstate(divide="ignore"):
         low, high, start = np.log([likelihood.low, likelihood.high + 1, likelihood.typical + 0.5]) - offset
-    assert specification.dispersion is not None
-    problem = Problem(
-        (design @ basis)[None],
-        low[None, None],
-        high[None, None],
-        start[None, None],
-        means[None, None],
-        scales[None, None],
-        dfs[None, None],
-        linear.shrinkage if isinstance(linear.shrinkage, Shrinkage) and len(linear.shrunk) else None,
-        specification.dispersion.prior,
-    )
-    return _Prepared(problem, basis, origin)
-
-
-def _stack(problems: Sequence[Problem]) -> Problem:
-    arrays = [name for name, value in vars(problems[0]).items() if isinstance(value, np.ndarray)]
-    joined: dict[str, Any] = {name: np.concatenate([vars(p)[name] for p in problems]) for name in arrays}
-    return replace(problems[0], **joined)
+    return (design @ basis, low, high, start, means, scales, dfs), basis, origin
 
 
 def _student(prior: Density) -> tuple[float, float, float]:

@@ -19,6 +19,7 @@ from gcstan.families.stan import link_parts, stan_likelihood
 from gcstan.latent.mode import Mode, find_mode, starting_point
 from gcstan.latent.model import LatentModel
 from gcstan.latent.rows import distinct_rows
+from gcstan.linalg import widen
 from gcstan.specification import Specification
 from gcstan.stancode import StanPart, program_data, render_program
 
@@ -51,8 +52,7 @@ class Program:
 
     @property
     def facts(self) -> Facts:
-        facts: Facts = self._shrinkage.facts if self.has_shrinkage else {}
-        return facts
+        return self._shrinkage.facts if self.has_shrinkage else {}
 
     def initial(self, rng: np.random.Generator) -> dict[str, Any]:
         """A draw from the Gaussian approximation."""
@@ -141,8 +141,7 @@ def _penalties(spec: Specification) -> StanPart:
     names = [block.covariance.stan_name for block in blocks]
     kinds = sorted({*names, *_COMMON_COVARIANCES})
     constants = [block.covariance.stan_constants for block in blocks]
-    identity = sparse.eye_array(spec.size, format="csr")
-    roots = [root @ identity[where] for block, where, _ in spec.blocks for root in block.roots]
+    roots = [widen(root, where, spec.size) for block, where, _ in spec.blocks for root in block.roots]
     data = {
         "n_blocks": len(blocks),
         "block_weights": starts(block.roots for block in blocks),
@@ -159,13 +158,12 @@ def _penalties(spec: Specification) -> StanPart:
 
 def _priors(spec: Specification, shape: dict[str, bool]) -> StanPart:
     priors = [hyperparameter.prior for hyperparameter in spec.hyperparameters]
-    identity = sparse.eye_array(spec.size, format="csr")
     rows = []
     for predictor in spec.predictors:
         linear = predictor.linear
         priors += [prior for prior in linear.priors if prior is not None]
         stated = np.array([prior is not None for prior in linear.priors], dtype=bool)
-        rows.append(linear.prior_matrix[stated] @ identity[spec.slices[predictor.name]])
+        rows.append(widen(linear.prior_matrix[stated], spec.slices[predictor.name], spec.size))
     names = [prior.stan_name for prior in priors]
     # Each kind's arguments, by their numbers of dimensions.
     kinds = dict(sorted({prior.stan_name: [*map(np.ndim, prior.stan_arguments)] for prior in priors}.items()))
