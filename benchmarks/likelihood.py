@@ -15,8 +15,8 @@ import pandas as pd
 from cmdstanpy import write_stan_json
 
 from gcstan import gammacount
-from gcstan.families.likelihood import make_likelihood
 from gcstan.families.registry import get_family
+from gcstan.families.response import make_likelihood
 from gcstan.families.stan import link_parts, stan_likelihood
 from gcstan.stancode import functions_for
 from gcstan.toolchain.cache import compiled

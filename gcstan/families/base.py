@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gcstan.arrays import Floats, Mask
+from gcstan.arrays import Floats, Ints, Mask
 from gcstan.priors.base import Hyperparameter
 
 # Counts are floats, so that none overflows and an open bound can be infinite.
@@ -31,6 +31,13 @@ class Parameters(NamedTuple):
     def at(self, mask: Mask) -> "Parameters":
         """The chosen elements, flat."""
         return Parameters._make(None if values is None else pick(values, mask) for values in self)
+
+    def of_rows(self, rows: Ints | Mask | slice) -> "Parameters":
+        """What all rows share stays shared."""
+        return Parameters._make(
+            values if values is None or np.shape(values)[-1:] in ((), (1,)) else values[..., rows]
+            for values in self
+        )
 
 
 class LogProbability(NamedTuple):

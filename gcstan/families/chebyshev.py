@@ -1,9 +1,9 @@
 """Many values of a smooth function of η and the dispersion, from a Chebyshev series through a few."""
 
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebpts1, chebval, chebvander
 
 from gcstan.arrays import Floats
 from gcstan.families.base import Parameters
@@ -54,12 +54,13 @@ def _fit(
     """Coefficients, with η's degree along the first axis; or None, and the axis that needs too many."""
     sizes, rough = [24, 12 if dispersed else 1], 0
     while sizes[rough] <= _MOST_TERMS[rough] and sizes[0] * sizes[1] <= budget:
-        (nodes, by_eta), (other_nodes, by_dispersion) = map(_transform, sizes)
+        nodes, other_nodes = map(chebpts1, sizes)
         eta, log_dispersion = spans[0][0] + spans[0][1] * nodes, spans[1][0] + spans[1][1] * other_nodes
         table = exact(Parameters(eta[:, None], np.exp(log_dispersion) if dispersed else None))
         if not np.isfinite(table).all():
             return None, 0
-        series = by_eta @ table @ by_dispersion.T
+        by_eta = np.linalg.solve(chebvander(nodes, sizes[0] - 1), table)
+        series = np.linalg.solve(chebvander(other_nodes, sizes[1] - 1), by_eta.T).T
         # What would be lost by cutting the series before each degree.
         losses = [np.cumsum(np.abs(series).sum(axis=1 - axis)[::-1])[::-1] for axis in (0, 1)]
         ends = [losses[0][-3], losses[1][-2] if dispersed else 0]
@@ -71,20 +72,11 @@ def _fit(
     return None, rough
 
 
-@cache
-def _transform(size: int) -> tuple[Floats, Floats]:
-    """Chebyshev points, and the matrix that turns values there into coefficients."""
-    angles = np.pi * (np.arange(size) + 0.5) / size
-    matrix = 2 / size * np.cos(np.arange(size)[:, None] * angles)
-    matrix[0] /= 2
-    return np.cos(angles), matrix
-
-
 def _sum_series(series: Floats, eta: Floats, span: Span, other: Floats) -> Floats:
-    """Sum over the dispersion's degrees once for each dispersion, then over η's by Clenshaw's recurrence."""
+    """Sum over the dispersion's degrees once for each dispersion, then over η's."""
 
     def by_degree(points: Floats) -> Floats:
-        basis = np.polynomial.chebyshev.chebvander(points.T, series.shape[1] - 1)
+        basis = chebvander(points.T, series.shape[1] - 1)
         return np.tensordot(series, basis, (1, -1))
 
     # Transposed, a block of rows is contiguous, and the draws of a shared dispersion run along it.
@@ -95,13 +87,6 @@ def _sum_series(series: Floats, eta: Floats, span: Span, other: Floats) -> Float
     for start in range(0, len(values), step):
         block = slice(start, start + step)
         coefficients = by_degree(other[..., block]) if shared is None else shared
-        twice = np.subtract(eta[..., block].T, span[0], order="C")
-        twice *= 2 / span[1]
-        last, before, spare = np.zeros((3, *twice.shape))
-        for coefficient in coefficients[:0:-1]:
-            np.multiply(twice, last, out=spare)
-            spare -= before
-            spare += coefficient
-            last, before, spare = spare, last, before
-        values[block] = twice * last / 2 - before + coefficients[0]
+        points = np.subtract(eta[..., block].T, span[0], order="C") / span[1]
+        values[block] = chebval(points, coefficients, tensor=False)
     return values.T

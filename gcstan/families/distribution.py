@@ -12,7 +12,7 @@ from gcstan.families.interpolated import TIGHT, Interpolated
 from gcstan.families.kinds.gamma_count import GammaCount
 from gcstan.families.mean_link import log_rate
 from gcstan.families.ranges import quantile
-from gcstan.families.renewal import event_variance
+from gcstan.families.renewal import event_moments
 
 _FAMILY = GammaCount()
 
@@ -77,7 +77,7 @@ class GammaCountDistribution:
     @np.errstate(all="ignore")
     def var(self, alpha: ArrayLike, rate: ArrayLike) -> Any:
         _, parameters, valid = _arguments(0, alpha, rate)
-        return _filled(event_variance(parameters.eta, np.asarray(parameters.dispersion)), valid)
+        return _filled(event_moments(parameters.eta, np.asarray(parameters.dispersion))[1], valid)
 
     @np.errstate(all="ignore")
     def rvs(

@@ -78,20 +78,13 @@ def _by_range(
             values[..., rows] = -np.inf
         else:
             function = partial(exact, lows[first], highs[first])
-            values[..., rows] = interpolate(function, _of_rows(parameters, rows), tolerance)
+            values[..., rows] = interpolate(function, parameters.of_rows(rows), tolerance)
     rest = order[np.repeat(~tabled, sizes)]
     if len(rest):
-        values[..., rest] = exact(lows[rest], highs[rest], _of_rows(parameters, rest))
+        values[..., rest] = exact(lows[rest], highs[rest], parameters.of_rows(rest))
     return values
 
 
 def _compact(rows: Ints) -> Ints | slice:
     """Increasing rows as a slice where they have no gaps, which spares a copy."""
     return slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] + 1 == len(rows) else rows
-
-
-def _of_rows(parameters: Parameters, rows: Ints | slice) -> Parameters:
-    return Parameters._make(
-        values if values is None or np.shape(values)[-1:] in ((), (1,)) else values[..., rows]
-        for values in parameters
-    )

@@ -1,9 +1,8 @@
 """A response under a family: its counts, truncation, censoring and weights."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from gcstan.arrays import Floats, Ints, Mask
 from gcstan.families.base import Counts, Distribution, LogProbability, Parameters
 from gcstan.families.interpolated import LOOSE, TIGHT
 from gcstan.families.registry import Family
-from gcstan.families.response import by_position, checked_response
 from gcstan.families.wrappers import Truncated
 from gcstan.record import Record
 
@@ -113,10 +111,8 @@ class Likelihood(Record):
             )
         # Apart, the unbounded rows keep their closed form.
         means = np.empty(np.broadcast_shapes(parameters.shape, self.lb.shape))
-        whole = [None if part is None else np.broadcast_to(part, means.shape) for part in parameters]
         for rows in (self.truncated, ~self.truncated):
-            own = Parameters._make(None if part is None else part[..., rows] for part in whole)
-            means[..., rows] = self.take(rows).mean(own)
+            means[..., rows] = self.take(rows).mean(parameters.of_rows(rows))
         return means
 
     @np.errstate(all="ignore")
@@ -165,31 +161,3 @@ def _zero_without_exposure(counts: Callable[[Parameters], Floats], parameters: P
     if not (empty := np.isneginf(parameters.eta)).any():
         return counts(parameters)
     return np.where(empty, 0.0, counts(parameters._replace(eta=np.where(empty, 0.0, parameters.eta))))
-
-
-def make_likelihood(
-    family: Family,
-    counts: Any,
-    *,
-    lb: Any = None,
-    ub: Any = None,
-    censoring: Any = None,
-    upper: Any = None,
-    weights: Any = None,
-    weighting: str = "frequency",
-    ranges: Floats | None = None,
-    unexposed: Mapping[str, Mask] | None = None,
-    name: str = "y",
-    where: Callable[[Mask], str] = by_position,
-) -> Likelihood:
-    """Check a response. Each option is one value or one a row; ``name`` and ``where`` serve messages.
-
-    Truncation keeps lb ≤ Y ≤ ub. Censoring is as in brms: ``none`` (0) is Y = y, ``left`` (−1) is Y ≤ y,
-    ``right`` (1) is Y > y and ``interval`` (2) is y < Y ≤ upper.
-    ``ranges`` has the least and the most of each suppressed count, and NaN for the other rows.
-    ``unexposed`` has the rows in which an offset's exposure is zero, by the offset's text.
-    """
-    columns = checked_response(
-        family, counts, lb, ub, censoring, upper, weights, weighting, ranges, unexposed or {}, name, where
-    )
-    return Likelihood(family, *columns)

@@ -5,7 +5,7 @@ from scipy.interpolate import CubicSpline, make_interp_spline
 
 from gcstan.arrays import Floats
 from gcstan.families.mean_link import HIGHEST, LOWEST, STEP, TABLE_FILE
-from gcstan.families.renewal import expected_events
+from gcstan.families.renewal import event_moments
 
 # The table is straight from its last ordinary knots to here, and beyond.
 _FAR = 1000.0
@@ -37,7 +37,7 @@ def exact_log_rate(eta: Floats, alpha: float) -> Floats:
     """By bisection of asinh(log λ), since log λ runs to millions."""
     position, step = np.zeros_like(eta), 12.0
     while step > 1e-13:
-        short = np.log(expected_events(np.minimum(np.sinh(position), 100), np.asarray(alpha))) < eta
+        short = np.log(event_moments(np.minimum(np.sinh(position), 100), np.asarray(alpha))[0]) < eta
         position, step = position + np.where(short, step, -step), step / 2
     return np.sinh(position)
 

@@ -17,25 +17,16 @@ def lower_gamma(shape: Floats | float, log_x: Floats) -> Floats:
     return value
 
 
-def expected_events(log_rate: Floats, alpha: Floats) -> Floats:
-    """E[Y] = Σ G(kα, α·rate)."""
+def event_moments(log_rate: Floats, alpha: Floats) -> tuple[Floats, Floats]:
+    """E[Y] = Σ G(kα, α·rate), and the variance."""
     log_rate, alpha = np.broadcast_arrays(log_rate, alpha)
     rate = np.exp(log_rate)
     mean = np.asarray(rate + (1 / alpha - 1) / 2)
-    early = _unsettled(rate, alpha)
-    certain, excess, _ = _sum_tails(log_rate[early], alpha[early])
-    mean[early] = certain + excess
-    return mean
-
-
-def event_variance(log_rate: Floats, alpha: Floats) -> Floats:
-    log_rate, alpha = np.broadcast_arrays(log_rate, alpha)
-    rate = np.exp(log_rate)
     variance = np.asarray(rate / alpha + (1 - 1 / alpha**2) / 12)
     early = _unsettled(rate, alpha)
-    _, excess, square = _sum_tails(log_rate[early], alpha[early])
-    variance[early] = np.maximum(square - excess**2, 0)
-    return variance
+    certain, excess, square = _sum_tails(log_rate[early], alpha[early])
+    mean[early], variance[early] = certain + excess, np.maximum(square - excess**2, 0)
+    return mean, variance
 
 
 def _unsettled(rate: Floats, alpha: Floats) -> Mask:

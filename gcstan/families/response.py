@@ -1,4 +1,4 @@
-"""Checks on a response and its options."""
+"""Check a response and its options, and make its likelihood."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 
 from gcstan.arrays import Floats, Ints, Mask
 from gcstan.errors import DataError, ModelError, some
+from gcstan.families.likelihood import Likelihood
 from gcstan.families.registry import Family
 
 _LEFT, _NONE, _RIGHT, _INTERVAL = -1, 0, 1, 2
@@ -24,25 +25,32 @@ WEIGHTINGS = ("frequency", "survey", "power")
 _LARGEST = 2.0**53
 
 
-def by_position(rows: Mask) -> str:
+def _by_position(rows: Mask) -> str:
     return f"row{'s' * (int(rows.sum()) > 1)} {some(np.flatnonzero(rows))}"
 
 
-def checked_response(
+def make_likelihood(
     family: Family,
     counts: Any,
-    lb: Any,
-    ub: Any,
-    censoring: Any,
-    upper: Any,
-    weights: Any,
-    weighting: str,
-    ranges: Floats | None,
-    unexposed: Mapping[str, Mask],
-    name: str,
-    where: Callable[[Mask], str],
-) -> tuple[Floats, ...]:
-    """The columns of a Likelihood: counts, low, high, lb, ub and weights."""
+    *,
+    lb: Any = None,
+    ub: Any = None,
+    censoring: Any = None,
+    upper: Any = None,
+    weights: Any = None,
+    weighting: str = "frequency",
+    ranges: Floats | None = None,
+    unexposed: Mapping[str, Mask] | None = None,
+    name: str = "y",
+    where: Callable[[Mask], str] = _by_position,
+) -> Likelihood:
+    """Check a response. Each option is one value or one a row; ``name`` and ``where`` serve messages.
+
+    Truncation keeps lb ≤ Y ≤ ub. Censoring is as in brms: ``none`` (0) is Y = y, ``left`` (−1) is Y ≤ y,
+    ``right`` (1) is Y > y and ``interval`` (2) is y < Y ≤ upper.
+    ``ranges`` has the least and the most of each suppressed count, and NaN for the other rows.
+    ``unexposed`` has the rows in which an offset's exposure is zero, by the offset's text.
+    """
     counts = np.array(counts, dtype=float)
     least, most = np.full((2, *counts.shape), np.nan) if ranges is None else ranges
     written, suppressed = ~np.isnan(counts), ~np.isnan(least)
@@ -95,7 +103,7 @@ def checked_response(
 
     low = np.select([kinds == _LEFT, censored], [0 * counts, counts + 1], counts)
     high = np.select([suppressed, kinds == _RIGHT, interval], [most, np.inf, upper], counts)
-    for offset, empty in unexposed.items():
+    for offset, empty in (unexposed or {}).items():
         if (cases := empty & (low > 0)).any():
             raise DataError(
                 f"The exposure in offset({offset}) is zero in {where(cases)}, but {name!r} is not. "
@@ -118,7 +126,7 @@ def checked_response(
     if weighting == "survey" and counted.any():
         # They then sum to Kish's effective sample size, whatever their scale.
         weights *= weights[counted].sum() / (weights[counted] @ weights[counted])
-    return counts, low, high, lb, ub, weights
+    return Likelihood(family, counts, low, high, lb, ub, weights)
 
 
 def _whole(values: Floats) -> Mask:

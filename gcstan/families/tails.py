@@ -1,7 +1,6 @@
 """Probabilities of any range of counts, from a family's tails."""
 
 from abc import abstractmethod
-from functools import cache
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from gcstan.families.ranges import mean_between
 _LEAST_SHARE = 1e-4
 # Below this a probability is about to lose digits to underflow.
 TINY = 1e-280
+_LAGUERRE_NODES, _LAGUERRE_WEIGHTS = np.polynomial.laguerre.laggauss(20)
 
 
 class TailDistribution(Distribution):
@@ -89,10 +89,10 @@ class TailDistribution(Distribution):
     def _log_far_tail(self, k: Floats, parameters: Parameters) -> Floats:
         """A tail is the flux's integral over η. Far out that is almost exponential: Gauss–Laguerre."""
         log_flux, slope = self.log_flux(k, parameters)
-        nodes, weights = _laguerre()
+        nodes = _LAGUERRE_NODES[:, None]
         along, _ = self.log_flux(k, parameters._replace(eta=parameters.eta - nodes / slope))
         # The flux is log-concave, so only rounding can put it above its tangent.
-        integral = weights @ np.exp(np.clip(along - log_flux + nodes, -50, 0))
+        integral = _LAGUERRE_WEIGHTS @ np.exp(np.clip(along - log_flux + nodes, -50, 0))
         return np.asarray(np.where(log_flux == -np.inf, -np.inf, log_flux + np.log(integral / np.abs(slope))))
 
     def _log_difference(self, low: Floats, beyond: Floats, parameters: Parameters) -> Floats:
@@ -141,9 +141,3 @@ class TailDistribution(Distribution):
         log_flux, slope = self.log_flux(np.where(inner, k, 1), parameters)
         flux = np.where(inner, np.exp(log_flux - log_probability), 0)
         return flux, flux * slope
-
-
-@cache
-def _laguerre() -> tuple[Floats, Floats]:
-    nodes, weights = np.polynomial.laguerre.laggauss(20)
-    return nodes[:, None], weights

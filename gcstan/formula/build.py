@@ -12,8 +12,9 @@ from scipy.special import logsumexp
 from gcstan.arrays import Floats
 from gcstan.errors import DataError, FormulaError, ModelError
 from gcstan.expressions.expression import Expression
-from gcstan.families.likelihood import Likelihood, make_likelihood
+from gcstan.families.likelihood import Likelihood
 from gcstan.families.registry import Family, get_family
+from gcstan.families.response import make_likelihood
 from gcstan.formula.assignment import Priors, read_priors, with_priors
 from gcstan.formula.columns import dot_terms, id_columns, model_table, table_like
 from gcstan.formula.description import describe

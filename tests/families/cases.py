@@ -3,8 +3,8 @@
 import numpy as np
 
 from gcstan.families.base import Parameters
-from gcstan.families.likelihood import make_likelihood
 from gcstan.families.registry import NAMES, get_family
+from gcstan.families.response import make_likelihood
 
 COUNTS = np.array([0, 3, 1, 0, 7, 2, 3, 12, 0, 1, 5, 3])
 KINDS = [

@@ -10,8 +10,8 @@ import numpy as np
 from cmdstanpy import write_stan_json
 
 from gcstan.families import mean_link
-from gcstan.families.likelihood import make_likelihood
 from gcstan.families.registry import NAMES, get_family
+from gcstan.families.response import make_likelihood
 from gcstan.families.stan import link_parts, stan_likelihood
 from gcstan.stancode import functions_for, render_program
 from gcstan.toolchain.cache import compiled

@@ -9,8 +9,8 @@ from scipy import optimize, special
 
 import gcstan
 from gcstan.families.base import Parameters
-from gcstan.families.likelihood import make_likelihood
 from gcstan.families.registry import get_family
+from gcstan.families.response import make_likelihood
 
 FROM_R = pd.read_csv(Path(__file__).parents[1] / "references" / "biochemists.csv", index_col=[0, 1])
 R_MODELS = list(FROM_R.index.unique("model"))

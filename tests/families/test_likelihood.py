@@ -7,8 +7,8 @@ from scipy import special, stats
 from gcstan import gammacount
 from gcstan.errors import DataError, ModelError
 from gcstan.families.base import Parameters
-from gcstan.families.likelihood import make_likelihood
 from gcstan.families.registry import get_family
+from gcstan.families.response import make_likelihood
 from tests.families import precise
 from tests.families.cases import COUNTS, FAMILIES, KINDS, OPTIONS, error, example
 

@@ -8,11 +8,11 @@ from scipy import optimize, special, stats
 from gcstan import Model, gammacount
 from gcstan.families import mean_link
 from gcstan.families.base import Parameters
-from gcstan.families.likelihood import make_likelihood
 from gcstan.families.mean_link import log_rate
 from gcstan.families.mean_table import make_table
 from gcstan.families.registry import get_family
-from gcstan.families.renewal import expected_events
+from gcstan.families.renewal import event_moments
+from gcstan.families.response import make_likelihood
 from tests.families.cases import error
 from tests.families.harness import stan_rows
 
@@ -44,9 +44,9 @@ def stan_log_rate(eta, alpha):
 @pytest.mark.parametrize("language", ["Python", "Stan"])
 def test_the_reference_means(shared, language):
     alpha, mean, exact = pd.read_csv(shared / "reference" / "gamma_count_mean.csv").to_numpy().T
-    assert np.abs(expected_events(exact, alpha) / mean - 1).max() < 1e-7
+    assert np.abs(event_moments(exact, alpha)[0] / mean - 1).max() < 1e-7
     found = log_rate(np.log(mean), alpha)[0] if language == "Python" else stan_log_rate(np.log(mean), alpha)
-    errors = np.abs(expected_events(found, alpha) / mean - 1)
+    errors = np.abs(event_moments(found, alpha)[0] / mean - 1)
     print(language, errors[alpha <= 20].max(), errors.max())
     assert np.all(errors < tolerance(alpha))
 
@@ -55,7 +55,7 @@ def test_the_mean_is_right_between_the_tables_knots():
     rng = np.random.default_rng(1)
     alpha = np.exp(np.append(rng.uniform(-12, 0, 500), rng.uniform(0, np.log(100), 5500)))
     mean = np.append(np.exp(rng.uniform(-12, 14, 3000)), rng.integers(1, 25, 3000) + rng.normal(0, 0.1, 3000))
-    found = expected_events(log_rate(np.log(mean), alpha)[0], alpha)
+    found = event_moments(log_rate(np.log(mean), alpha)[0], alpha)[0]
     assert np.all(np.abs(found / mean - 1) < tolerance(alpha))
 
 

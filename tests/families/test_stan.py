@@ -8,8 +8,8 @@ from scipy import special
 from gcstan import gammacount
 from gcstan.errors import ModelError
 from gcstan.families.base import Parameters
-from gcstan.families.likelihood import make_likelihood
 from gcstan.families.registry import get_family
+from gcstan.families.response import make_likelihood
 from gcstan.families.stan import stan_likelihood
 from tests.families import precise
 from tests.families.cases import FAMILIES, OPTIONS, PATTERN, error, example

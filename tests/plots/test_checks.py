@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gcstan import Fit
-from gcstan.families.likelihood import make_likelihood
 from gcstan.families.registry import get_family
+from gcstan.families.response import make_likelihood
 from gcstan.plots import checks
 from gcstan.results.rows import Rows
 from tests.plots.looking import texts

@@ -12,7 +12,7 @@ from gcstan.arrays import Floats
 from gcstan.families import mean_link
 from gcstan.families.base import Base, Counts, LogProbability, Parameters, pick
 from gcstan.families.contour import contour_log_pmf
-from gcstan.families.renewal import count_events, expected_events, lower_gamma
+from gcstan.families.renewal import count_events, event_moments, lower_gamma
 from gcstan.families.tails import TailDistribution
 from gcstan.priors import PCDispersion
 from gcstan.priors.base import Hyperparameter
@@ -67,7 +67,7 @@ class GammaCount(TailDistribution):
         return log_flux, shape - x
 
     def whole_mean(self, parameters: Parameters) -> Floats:
-        return expected_events(parameters.eta, np.asarray(self.alpha(parameters)))
+        return event_moments(parameters.eta, np.asarray(self.alpha(parameters)))[0]
 
     def rvs(self, parameters: Parameters, rng: np.random.Generator) -> Floats:
         log_rate = np.broadcast_to(parameters.eta, parameters.shape)
