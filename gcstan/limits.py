@@ -1,6 +1,8 @@
 """The largest models and runs that gcstan attempts. docs/engines.md states them."""
 
-from gcstan.errors import ModelError
+from typing import Any
+
+from gcstan.errors import ModelError, whole_number
 
 COEFFICIENTS = 1_200_000
 SPACE_TIME_CELLS = 500_000
@@ -18,6 +20,12 @@ DRAWS = 1_000_000
 VALUES = 600_000_000
 FOLDS = 10_000
 STUDY_FITS = 1_000_000
+
+
+def run_sizes(**sizes: int | None) -> dict[str, Any]:
+    """Those of chains, draws, warmup and cores that are given, checked. Only the warm-up may be empty."""
+    given = {name: size for name, size in sizes.items() if size is not None}
+    return {name: whole_number(name, size, 0 if name == "warmup" else 1) for name, size in given.items()}
 
 
 def require(count: float, limit: int, what: str, remedy: str) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from gcstan import engines
+from gcstan import engines, limits
 from gcstan.engines.draws import Settings
 from gcstan.errors import whole_number
 from gcstan.fitted import Fit
@@ -96,14 +96,8 @@ class Model:
             progress: Show progress on standard error.
             cores: The most chains to run at once; by default, one for each core.
         """
-        settings = Settings(
-            seed=_seed(seed),
-            chains=None if chains is None else whole_number("chains", chains, 1),
-            draws=None if draws is None else whole_number("draws", draws, 1),
-            warmup=None if warmup is None else whole_number("warmup", warmup, 0),
-            cores=None if cores is None else whole_number("cores", cores, 1),
-            progress=progress,
-        )
+        sizes = limits.run_sizes(chains=chains, draws=draws, warmup=warmup, cores=cores)
+        settings = Settings(seed=_seed(seed), progress=progress, **sizes)
         return Fit(self.specification, engines.run(self.specification, method, settings), self._readers)
 
     def prior_predictive(self, draws: int = 500, *, seed: int | None = None) -> pd.DataFrame:

@@ -33,7 +33,8 @@ def prior_draws(spec: Specification, draws: int, seed: int) -> Draws:
     for i, hyperparameter in enumerate(spec.hyperparameters):
         values[:, i] = _hyperparameter_draws(hyperparameter, draws, rng)
     # In the jittered family, shrunk slopes are in units of σ.
-    unit = spec.dispersion_in(values) if spec.likelihood.family.dispersion == "sigma" else np.ones((draws, 1))
+    on_logs = spec.likelihood.family.kind.is_regression_on_logs
+    unit = spec.dispersion_in(values) if on_logs else np.ones((draws, 1))
     coefficients = np.empty((draws, spec.size))
     for predictor in spec.predictors:
         if predictor.linear.size:

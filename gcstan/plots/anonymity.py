@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from gcstan.expressions.expression import Expression
+from gcstan.results.covariates import linear_variables
 from gcstan.specification import Predictor, Specification
 from gcstan.terms.base import Term
 from gcstan.terms.basis import BasisTerm
@@ -79,11 +80,8 @@ class Anonymity:
 
 def _factors(spec: Specification) -> Iterator[tuple[Expression, tuple[str, ...]]]:
     """Everything whose levels become part of a label."""
-    linears = [predictor.linear for predictor in spec.predictors]
     for term in spec.terms:
-        if isinstance(term, GroupEffects):
-            linears.append(term.slopes)
-        elif isinstance(term, BasisTerm) and term.by is not None:
+        if isinstance(term, BasisTerm) and term.by is not None:
             yield term.by.expression, term.by.levels
-    for covariate in (c for linear in linears for product in linear.products for c in product.variables):
+    for covariate in linear_variables(spec):
         yield covariate.expression, covariate.levels or ()

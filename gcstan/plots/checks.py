@@ -9,15 +9,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import bdtrik
 
-from gcstan.arrays import Floats, Ints
+from gcstan.arrays import Floats
 from gcstan.families.likelihood import Likelihood
 from gcstan.plots import chains
 from gcstan.plots.canvas import BLUE, GREY, INK, PALE, RED, Panel, assemble
 from gcstan.plots.intervals import MOST_VECTORS
 from gcstan.results.criteria import MOST_REPEATED, observations, sampled_rows
 from gcstan.results.posterior import Posterior
-from gcstan.results.rows import Rows
-from gcstan.results.tables import describe, pooled
+from gcstan.results.rows import RowDraws
+from gcstan.results.tables import describe
 
 _MOST_POINTS = 2000
 # Replicated counts behind a rootogram, and the fewest and most replicates of each observation.
@@ -53,8 +53,12 @@ def plot_pit(fit: Posterior, *, refit: bool = False) -> Figure:
 
 def frequencies(fit: Posterior) -> Frequencies:
     likelihood, rng = fit.specification.likelihood, np.random.default_rng([fit.draws.seed, *b"rootogram"])
-    positions, weights = _observations(likelihood, rng)
-    rows = _thinned(fit, int(np.clip(_REPLICATED // len(positions), _FEWEST_DRAWS, _MOST_DRAWS)))
+    copies = observations(likelihood)
+    positions = sampled_rows(copies, MOST_REPEATED, rng)
+    # An observation weighs 1, unless its row's weight is a fraction.
+    weights = likelihood.weights[positions] / copies[positions]
+    most = int(np.clip(_REPLICATED // len(positions), _FEWEST_DRAWS, _MOST_DRAWS))
+    rows = RowDraws.fitted(fit.specification, fit.draws).thinned(most)
     edges = _edges(likelihood.take(positions))
     draws, bars = len(rows.coefficients), len(edges)
 
@@ -111,7 +115,8 @@ def predicted_panel(fit: Posterior) -> Panel:
     known = np.flatnonzero(likelihood.observed & (likelihood.weights > 0))
     positions = np.sort(rng.choice(known, min(len(known), _MOST_POINTS), replace=False))
     mean, low, high = np.empty((3, len(positions)))
-    for where, own, parameters in _thinned(fit, _MOST_DRAWS).chunks(positions):
+    rows = RowDraws.fitted(fit.specification, fit.draws).thinned(_MOST_DRAWS)
+    for where, own, parameters in rows.chunks(positions):
         mean[where] = own.mean(parameters).mean(axis=0)
         low[where], high[where] = describe(own.rvs(parameters, rng), discrete=True)[:, [2, 4]].T
     seen = likelihood.take(positions)
@@ -161,21 +166,6 @@ def pit_panels(pit: pd.Series) -> list[Panel]:
         axes.legend(loc="upper center")
 
     return [Panel(draw), chains.uniformity_panel(pit.to_numpy())]
-
-
-def _thinned(fit: Posterior, most: int) -> Rows:
-    """The fitted rows under evenly spaced draws."""
-    count = len(pooled(fit.draws.coefficients))
-    return Rows.fitted(
-        fit.specification, fit.draws.take(np.linspace(0, count - 1, min(most, count)).astype(int))
-    )
-
-
-def _observations(likelihood: Likelihood, rng: np.random.Generator) -> tuple[Ints, Floats]:
-    """Each observation's row and weight, which is 1 unless the row's is a fraction. Many are sampled."""
-    copies = observations(likelihood)
-    positions = sampled_rows(copies, MOST_REPEATED, rng)
-    return positions, likelihood.weights[positions] / copies[positions]
 
 
 def _edges(likelihood: Likelihood) -> Floats:

@@ -15,7 +15,8 @@ from gcstan.inputs.graph import Outlines
 from gcstan.plots import maps
 from gcstan.plots.canvas import BLUE, GREY, INK, RED, Panel, assemble, literal
 from gcstan.plots.intervals import MOST_VECTORS, clear_of, ranked_panel, slopes_panel
-from gcstan.results.effects import find_term, only_map
+from gcstan.results.covariates import splines_of
+from gcstan.results.effects import find_term, term_or_only_map
 from gcstan.results.posterior import Posterior
 from gcstan.specification import Predictor, Specification
 from gcstan.terms.base import Term
@@ -80,11 +81,8 @@ def risk_panel(risks: pd.DataFrame, outlines: Outlines | None, kind: str, *, nam
     label = "Relative risk" if kind == "total" else "Residual relative risk"
     title = _with_note(label, risks)
     scale = maps.ratio_scale(risks["mean"].to_numpy(), "Posterior mean")
-    if risks.index.nlevels == 2:
-        return maps.time_panel(risks["mean"], outlines, scale, title, named=named)
-    if outlines is not None:
-        return maps.map_panel(risks["mean"], outlines, scale, title)
-    return ranked_panel(risks, title, label, reference=1, named=named)
+    mapped = maps.region_panel(risks["mean"], outlines, scale, title, named=named)
+    return mapped or ranked_panel(risks, title, label, reference=1, named=named)
 
 
 def exceedance_panel(
@@ -92,10 +90,6 @@ def exceedance_panel(
 ) -> Panel:
     title = _with_note(f"P({'' if kind == 'total' else 'residual '}relative risk > {threshold:g})", risks)
     scale, chances = maps.probability_scale("Posterior probability"), risks["p_exceed"]
-    if risks.index.nlevels == 2:
-        return maps.time_panel(chances, outlines, scale, title, named=named)
-    if outlines is not None:
-        return maps.map_panel(chances, outlines, scale, title)
 
     def draw(axes: Axes) -> None:
         colours = np.select([chances >= 0.8, chances <= 0.2], [RED, BLUE], GREY)
@@ -106,7 +100,7 @@ def exceedance_panel(
         axes.set(title=title, yticks=[0, 0.2, 0.5, 0.8, 1], ylim=(-0.03, 1.03), ylabel=scale.label)
         axes.set_xlabel(f"Posterior mean risk of each {literal(risks.index.name)}")
 
-    return Panel(draw)
+    return maps.region_panel(chances, outlines, scale, title, named=named) or Panel(draw)
 
 
 def _with_note(title: str, table: pd.DataFrame) -> str:
@@ -134,9 +128,7 @@ def term_panels(
             places = _places(spec, term)
             panels.append(Panel(partial(_surface, table["mean"], places, scale, title), 3.5))
             panels.append(Panel(partial(_surface, table["sd"], places, None, f"{title}: uncertainty"), 3.5))
-        elif term.layout == "map over time":
-            panels.append(maps.time_panel(table["mean"], shapes, scale, title, named=named))
-        elif table.index.nlevels == 2:
+        elif term.layout != "map over time" and table.index.nlevels == 2:
             for name in table.index.unique(level=1):
                 part, heading = table.xs(name, level=1), f"{title}: {literal(name)}"
                 slope = label if name == "Intercept" else f"Slope of {literal(name)}"
@@ -167,7 +159,7 @@ def _is_intercept(predictor: Predictor, label: str) -> bool:
 
 def _outlines(fit: Posterior, label: str | None, shapes: Any) -> Outlines | None:
     spec = fit.specification
-    term = only_map(spec) if label is None else find_term(spec, label)
+    term = term_or_only_map(spec, label)
     if term.layout in ("curve", "surface") or (term.layout == "levels" and term.effect()[0].nlevels > 1):
         raise ModelError(f"{term.label} has no single effect for each region, so it has no risks to draw.")
     return maps.outlines_by_term(spec, shapes).get(term.label)
@@ -195,10 +187,7 @@ def _effect_label(spec: Specification, term: Term) -> str:
 
 def _places(spec: Specification, term: Smooth | Process | TensorSmooth) -> list[pd.Series]:
     """Each covariate's values at a sample of the distinct places where the term has a count."""
-    if isinstance(term, TensorSmooth):
-        lines = [margin.axis for margin in term.margins]
-    else:
-        lines = [term.spline.axis if isinstance(term, Smooth) else term.timeline.axis]
+    lines = [term.timeline.axis] if isinstance(term, Process) else [own.axis for own in splines_of(term)]
     data = spec.data[spec.likelihood.observed]
     data = data if term.by is None else data[term.by.weights(data) != 0]
     places = pd.DataFrame({i: line.expression.values(data).to_numpy() for i, line in enumerate(lines)})
@@ -247,6 +236,5 @@ def _surface(
 def _levels(
     table: pd.DataFrame, outlines: Outlines | None, scale: maps.Scale, title: str, *, named: bool
 ) -> Panel:
-    if outlines is None:
-        return ranked_panel(table, title, scale.label, named=named)
-    return maps.map_panel(table["mean"], outlines, scale, title)
+    mapped = maps.region_panel(table["mean"], outlines, scale, title, named=named)
+    return mapped or ranked_panel(table, title, scale.label, named=named)

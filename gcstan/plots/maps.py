@@ -134,6 +134,18 @@ def _groups(spec: Specification) -> dict[str, tuple[str, tuple[str, ...]]]:
     return {term.label: (term.factors[0], term.levels[0]) for term in groups}
 
 
+def region_panel(
+    values: pd.Series, outlines: Outlines | None, scale: Scale, title: str, *, named: bool
+) -> Panel | None:
+    """Values by region, or by region and time. None if they have neither times nor polygons to lie on."""
+    if values.index.nlevels == 1:
+        return None if outlines is None else map_panel(values, outlines, scale, title)
+    table = values.unstack()
+    if outlines is None:
+        return Panel(partial(_cells, table, scale, title, named), 4.6 if len(table) > 20 else 3.1, wide=True)
+    return _small_maps(table, outlines, scale, title)
+
+
 def map_panel(values: pd.Series, outlines: Outlines, scale: Scale, title: str) -> Panel:
     """Joined by id. A polygon without a value is grey."""
     points = _projected(outlines)
@@ -147,13 +159,8 @@ def map_panel(values: pd.Series, outlines: Outlines, scale: Scale, title: str) -
     return Panel(draw, float(np.clip(0.4 + 3.5 * height / width, 2.4, 4.6)))
 
 
-def time_panel(
-    values: pd.Series, outlines: Outlines | None, scale: Scale, title: str, *, named: bool
-) -> Panel:
-    """Values by region and time: small maps of evenly spaced times, or without polygons a grid of cells."""
-    table = values.unstack()
-    if outlines is None:
-        return Panel(partial(_cells, table, scale, title, named), 4.6 if len(table) > 20 else 3.1, wide=True)
+def _small_maps(table: pd.DataFrame, outlines: Outlines, scale: Scale, title: str) -> Panel:
+    """Regions × times, as a map for each of some evenly spaced times."""
     shown = np.unique(np.linspace(0, table.shape[1] - 1, _MOST_TIMES).round().astype(int))
     if len(shown) < table.shape[1]:
         title += f", {len(shown)} of {table.shape[1]} times"

@@ -22,6 +22,7 @@ from gcstan.plots.anonymity import Anonymity
 from gcstan.plots.canvas import assemble, rendered
 from gcstan.printed import PrintedProgram
 from gcstan.results import criteria, display
+from gcstan.results.effects import maps_among
 from gcstan.results.posterior import Posterior
 from gcstan.stancode import source_folder
 from gcstan.terms.linear import NotEstimable
@@ -73,6 +74,7 @@ def write_report(
     for warning in distinct.values():
         warnings.warn(warning.message, stacklevel=3)
     *formulas, facts = display.heading(fit.specification, fit.draws)
+    libraries = {name: version(name) for name in _PACKAGES}
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(source_folder("templates")),
         autoescape=True,
@@ -89,7 +91,7 @@ def write_report(
         model=anonymity.text(describe(shown.specification)),
         sections={title: parts for title, parts in sections.items() if parts},
         stan_code=PrintedProgram(fit.specification).code,
-        versions=_versions(fit),
+        versions={"gcstan": __version__, "Python": platform.python_version()} | libraries,
     )
     output.write(path, page.encode(), output.REPORT, readers)
 
@@ -115,7 +117,7 @@ def _effects(fit: Posterior, outlines: dict[str, Outlines], anonymity: Anonymity
 
 def _risks(fit: Posterior, outlines: dict[str, Outlines], anonymity: Anonymity) -> Iterator[Part]:
     terms = [term for term in fit.specification.predictors[0].terms if getattr(term, "by", None) is None]
-    for term in [t for t in terms if t.layout == "map"] or [t for t in terms if t.layout == "map over time"]:
+    for term in maps_among(terms):
         shapes, named = outlines.get(term.label), anonymity.names_levels(term)
         # Rows may lie between the times of a space-time term, which then has no total risks.
         kind = "total" if term.layout == "map" else "residual"
@@ -182,8 +184,3 @@ def _image(caption: str, figure: Figure) -> Image:
     svg = rendered(figure, "svg", dpi=150, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     width, height = (round(105 * inches) for inches in figure.get_size_inches())
     return Image(caption, base64.b64encode(svg).decode(), width, height)
-
-
-def _versions(fit: Posterior) -> dict[str, str]:
-    found = {"gcstan": __version__, "Python": platform.python_version()}
-    return found | {name: version(name) for name in _PACKAGES}

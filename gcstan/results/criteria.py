@@ -9,7 +9,7 @@ from gcstan.arrays import Floats, Ints, Mask
 from gcstan.engines.draws import Draws, Pointwise
 from gcstan.errors import GcstanWarning, some
 from gcstan.families.likelihood import Likelihood
-from gcstan.results.tables import pooled
+from gcstan.results.rows import RowDraws
 from gcstan.specification import Specification
 
 # Weighted rows are repeated, once for each observation, only up to this many in all.
@@ -101,13 +101,9 @@ def randomised_pit(spec: Specification, pointwise: Pointwise, seed: int) -> pd.S
 
 def _plug_in_log_likelihood(spec: Specification, draws: Draws) -> Floats:
     """At the posterior means of the predictors and of the logarithm of the dispersion."""
-    coefficients = pooled(draws.coefficients).mean(axis=0)
-    dispersion = spec.dispersion_in(pooled(draws.hyperparameters))
-    observed = np.flatnonzero(spec.likelihood.observed)
-    links = {
-        name: (design @ coefficients + spec.offsets[name])[observed] for name, design in spec.designs.items()
-    }
-    parameters = spec.parameters(links, np.exp(np.log(dispersion).mean(axis=0)))
+    rows, observed = RowDraws.fitted(spec, draws), np.flatnonzero(spec.likelihood.observed)
+    links = {name: link[observed] for name, link in rows.mean_links.items()}
+    parameters = spec.parameters(links, np.exp(np.log(spec.dispersion_in(rows.values)).mean(axis=0)))
     values = np.full(len(spec.data), np.nan)
     values[observed] = spec.likelihood.take(observed).log_likelihood(parameters)
     return values

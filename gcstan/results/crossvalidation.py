@@ -22,7 +22,7 @@ from gcstan.results.criteria import MOST_REPEATED, standard_error, unreliable_ro
 from gcstan.results.integrated import Integrator
 from gcstan.results.pareto import log_mean_exp
 from gcstan.results.prediction import simulated_counts
-from gcstan.results.rows import Rows
+from gcstan.results.rows import RowDraws
 from gcstan.results.summary import summary
 from gcstan.results.tables import COLUMNS, describe
 from gcstan.results.verdicts import convergence
@@ -39,16 +39,6 @@ class Fold:
     positions: Ints
     # How many of each row's observations are held out.
     weights: Floats
-
-
-@dataclass(frozen=True)
-class Refits:
-    """How the folds are fitted."""
-
-    method: str
-    settings: Settings
-    workers: int | None = None
-    cluster: Any = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -109,8 +99,10 @@ def make_folds(
     return made
 
 
-def cross_validate(spec: Specification, folds: list[Fold], refits: Refits) -> CrossValidation:
-    rows = _refit_all(spec, folds, refits)
+def cross_validate(
+    spec: Specification, folds: list[Fold], method: str, settings: Settings, workers: int | None, cluster: Any
+) -> CrossValidation:
+    rows = _refit_all(spec, folds, method, settings, workers, cluster)
     rows = rows.set_axis(spec.data.index[rows.index])
     if len(labels := rows.index[rows["unreliable"]]):
         warnings.warn(
@@ -122,13 +114,14 @@ def cross_validate(spec: Specification, folds: list[Fold], refits: Refits) -> Cr
     return CrossValidation(rows)
 
 
-def refit_unreliable(spec: Specification, pointwise: Pointwise, refits: Refits) -> Pointwise:
+def refit_unreliable(spec: Specification, pointwise: Pointwise, method: str, seed: int) -> Pointwise:
     """Replace the flagged rows' leave-one-out figures by those of fits that leave each row out."""
     flagged = np.flatnonzero(unreliable_rows(spec, pointwise))
     if not len(flagged):
         return pointwise
     one = np.minimum(spec.likelihood.weights, 1)
-    held = _refit_all(spec, [Fold(spec.data.index[i], np.array([i]), one[[i]]) for i in flagged], refits)
+    folds = [Fold(spec.data.index[i], np.array([i]), one[[i]]) for i in flagged]
+    held = _refit_all(spec, folds, method, Settings(seed=seed), workers=None, cluster=None)
     held = held.assign(log_cpo=held["log_density"], unreliable=held["unreliable"] | ~held["trustworthy"])
     changes = {
         name: np.array(getattr(pointwise, name)) for name in ("log_cpo", "pit_low", "pit_high", "unreliable")
@@ -202,14 +195,16 @@ def _dealt(copies: Ints, folds: int, rng: np.random.Generator) -> Iterator[Ints]
         yield held
 
 
-def _refit_all(spec: Specification, folds: list[Fold], refits: Refits) -> pd.DataFrame:
+def _refit_all(
+    spec: Specification, folds: list[Fold], method: str, settings: Settings, workers: int | None, cluster: Any
+) -> pd.DataFrame:
     """Every fold's held-out rows, indexed and sorted by position."""
-    engines.check(spec, refits.method, refits.settings)
-    engine, workers, cluster = engines.named(refits.method), refits.workers, refits.cluster
+    engines.check(spec, method, settings)
+    engine = engines.named(method)
     if workers is None and cluster is None and len(spec.data) < engine.quick_rows:
         workers = 1
-    settings = replace(refits.settings, cores=None if workers == 1 or len(folds) == 1 else 1)
-    refit = partial(_refit, spec, folds, refits.method, settings)
+    settings = replace(settings, cores=None if workers == 1 or len(folds) == 1 else 1)
+    refit = partial(_refit, spec, folds, method, settings)
     tables = {}
     with closing(run_tasks(refit, range(len(folds)), workers=workers, cluster=cluster)) as results:
         for number, held in results:
@@ -230,7 +225,7 @@ def _refit(
     weighted = replace(spec, likelihood=spec.likelihood.reweighted(kept))
     seeded = replace(settings, seed=(settings.seed + number + 1) % 2**31)
     draws = engines.run(weighted.without(kept <= 0), method, seeded)
-    rows = Rows.fitted(weighted, draws)
+    rows = RowDraws.fitted(weighted, draws)
     held = pd.concat(
         _predicted(rows, fold.positions[where], likelihood, parameters)
         for where, likelihood, parameters in rows.chunks(fold.positions)
@@ -246,7 +241,9 @@ def _refit(
     )
 
 
-def _predicted(rows: Rows, positions: Ints, likelihood: Likelihood, parameters: Parameters) -> pd.DataFrame:
+def _predicted(
+    rows: RowDraws, positions: Ints, likelihood: Likelihood, parameters: Parameters
+) -> pd.DataFrame:
     counts = simulated_counts(rows, positions, parameters, np.zeros(len(positions), int))
     table = pd.DataFrame(describe(counts, discrete=True), positions, COLUMNS)
     table.insert(0, "observed", np.where(likelihood.censored, np.nan, likelihood.low))
@@ -256,7 +253,7 @@ def _predicted(rows: Rows, positions: Ints, likelihood: Likelihood, parameters: 
     )
 
 
-def _log_densities(rows: Rows, held: Ints) -> Floats:
+def _log_densities(rows: RowDraws, held: Ints) -> Floats:
     """Each held-out count's log predictive density, and the effective number of draws behind it.
 
     The mean over draws misses a count whose likelihood peaks where few draws fall. There η is integrated out.

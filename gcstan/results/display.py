@@ -43,8 +43,8 @@ def rounded(summary: pd.DataFrame) -> pd.DataFrame:
     return shown.apply(lambda column: column.map(formats.get(column.name, "{:.4g}").format))
 
 
-def as_text(spec: Specification, draws: Draws, summary: pd.DataFrame, verdicts: Verdicts) -> str:
-    return "\n".join([*heading(spec, draws), "", rounded(summary).to_string(), "", str(verdicts)])
+def as_text(spec: Specification, draws: Draws, summary: pd.DataFrame) -> str:
+    return "\n".join([*heading(spec, draws), "", rounded(summary).to_string()])
 
 
 def as_html(spec: Specification, draws: Draws, summary: pd.DataFrame, verdicts: Verdicts) -> str:

@@ -1,5 +1,7 @@
 """Effects as people report them: terms and rate ratios."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -9,7 +11,7 @@ from gcstan.engines.draws import Draws
 from gcstan.errors import ModelError, some
 from gcstan.results.rows import combine, stretches
 from gcstan.results.summary import linear_draws
-from gcstan.results.tables import noted, pooled, table
+from gcstan.results.tables import estimates, noted, pooled, table
 from gcstan.specification import Specification
 from gcstan.terms.base import Term
 
@@ -27,9 +29,15 @@ def find_term(spec: Specification, label: str) -> Term:
     raise ModelError(f"The model has no term {label!r}. {known}; linear coefficients are in the summary.")
 
 
-def only_map(spec: Specification) -> Term:
-    terms = spec.predictors[0].terms
-    maps = [t for t in terms if t.layout == "map"] or [t for t in terms if t.layout == "map over time"]
+def maps_among(terms: Sequence[Term]) -> list[Term]:
+    """The maps, or if there are none, the maps over time."""
+    return [t for t in terms if t.layout == "map"] or [t for t in terms if t.layout == "map over time"]
+
+
+def term_or_only_map(spec: Specification, label: str | None) -> Term:
+    if label is not None:
+        return find_term(spec, label)
+    maps = maps_among(spec.predictors[0].terms)
     if len(maps) != 1:
         raise ModelError(
             f"The model has {len(maps) or 'no'} spatial terms. Name the term whose regions you want."
@@ -55,11 +63,8 @@ def effect(spec: Specification, draws: Draws, term: Term) -> pd.DataFrame:
 
 def rate_ratios(spec: Specification, draws: Draws) -> pd.DataFrame:
     slopes = linear_draws(spec, draws, spec.predictors[0])
-    slopes.pop("Intercept", None)
-    if not slopes:
+    ratios = {label: np.exp(values) for label, values in slopes.items() if label != "Intercept"}
+    if not ratios:
         raise ModelError("The model has no linear slopes, so it has no rate ratios.")
-    ratios = np.exp(pooled(np.stack(list(slopes.values()), axis=-1)))
-    found = table(ratios, pd.Index(list(slopes), name="parameter")).assign(
-        p_exceed=np.mean(ratios > 1, axis=0)
-    )
+    found = estimates(ratios).assign(p_exceed=[np.mean(values > 1) for values in ratios.values()])
     return noted(found, EVENT_RATES if spec.likelihood.family.models_rate else "")

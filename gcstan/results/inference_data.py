@@ -1,30 +1,30 @@
-"""The fit as ArviZ's DataTree."""
+"""The fit as ArviZ's DataTree. Importing this imports xarray."""
 
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from gcstan import __version__, limits
 from gcstan.arrays import Floats, Ints
 from gcstan.engines.draws import Draws
 from gcstan.errors import GcstanWarning, ModelError
 from gcstan.results.criteria import observations
+from gcstan.results.deferred import Deferred, lazily
 from gcstan.results.effects import effect_draws
+from gcstan.results.influence import coefficient_priors
 from gcstan.results.prediction import all_draws
-from gcstan.results.rows import Rows
+from gcstan.results.rows import RowDraws
 from gcstan.results.summary import parameter_draws
 from gcstan.results.tables import pooled
 from gcstan.simulation import prior_draws
 from gcstan.specification import Specification
 from gcstan.terms.base import Term
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 SAMPLE_DIMENSIONS = ("chain", "draw")
 _RESERVED = (*SAMPLE_DIMENSIONS, "sample", "", ".")
@@ -37,10 +37,8 @@ _INSTEAD = "ArviZ needs them all at once; criteria(), pit() and plot() of the fi
 
 def groups(
     spec: Specification, draws: Draws, terms: Iterable[Term]
-) -> tuple[dict[str, "xr.Dataset"], dict[str, str]]:
+) -> tuple[dict[str, xr.Dataset], dict[str, str]]:
     """ArviZ's groups, with the effects of these terms, and the name of each term's variable."""
-    import xarray as xr
-
     shape = draws.coefficients.shape[:2]
     samples = {name: np.arange(length) for name, length in zip(SAMPLE_DIMENSIONS, shape, strict=True)}
     taken = set(_RESERVED)
@@ -81,13 +79,9 @@ def groups(
 
 
 def inference_data(
-    rows: Rows, *, log_likelihood: bool | None, posterior_predictive: bool | None
-) -> "xr.DataTree":
+    rows: RowDraws, *, log_likelihood: bool | None, posterior_predictive: bool | None
+) -> xr.DataTree:
     """The prior, and the two groups of draws × rows, are computed when they are first read."""
-    import xarray as xr
-
-    from gcstan.results.deferred import Deferred, lazily
-
     spec = rows.specification
     made, _ = groups(spec, rows.draws, spec.terms)
     posterior, prior = made["posterior"], _Prior(spec, rows.draws.seed)
@@ -135,7 +129,7 @@ class _Prior:
         return np.full((_PRIOR_DRAWS, *shape), np.nan) if self._sample is None else self._sample[name].values
 
     @cached_property
-    def _sample(self) -> "xr.Dataset | None":
+    def _sample(self) -> xr.Dataset | None:
         try:
             # The tails of a shrinkage prior may overflow.
             with np.errstate(all="ignore"):
@@ -149,27 +143,22 @@ class _Prior:
 
 def _log_priors(spec: Specification, draws: Draws) -> dict[str, Any]:
     """Top-level priors only, as power-scaling asks: those of effects and shrunk slopes are hierarchical."""
-    priors: list[tuple[str, Any, Floats]] = []
-    for predictor in spec.predictors:
-        linear = predictor.linear
-        contrasts = linear.prior_matrix @ pooled(draws.coefficients)[:, spec.slices[predictor.name]].T
-        priors += zip(linear.labels, linear.priors, contrasts, strict=True)
+    priors = list(coefficient_priors(spec, draws))
     for own, values in zip(spec.hyperparameters, pooled(draws.hyperparameters).T, strict=True):
         priors.append((own.label, own.prior, values))
     taken, shape = set(_RESERVED), draws.coefficients.shape[:2]
     return {
         _claim(label, taken): (SAMPLE_DIMENSIONS, prior.logpdf(values).reshape(shape))
         for label, prior, values in priors
-        if prior is not None
     }
 
 
-def _counts(rows: Rows, positions: Ints) -> Floats:
+def _counts(rows: RowDraws, positions: Ints) -> Floats:
     limits.require_draws(len(rows.coefficients), len(positions), "observations", _INSTEAD)
     return all_draws(rows, "count", positions)
 
 
-def _log_likelihood(rows: Rows, positions: Ints) -> Floats:
+def _log_likelihood(rows: RowDraws, positions: Ints) -> Floats:
     limits.require_draws(len(rows.coefficients), len(positions), "observations", _INSTEAD)
     values = np.empty((len(rows.coefficients), len(positions)))
     for where, likelihood, parameters in rows.chunks(positions):
@@ -177,15 +166,13 @@ def _log_likelihood(rows: Rows, positions: Ints) -> Floats:
     return values
 
 
-def _observed(spec: Specification, positions: Ints) -> "xr.Dataset":
+def _observed(spec: Specification, positions: Ints) -> xr.Dataset:
     # ArviZ tells counts from continuous data by their type.
     return _by_row(spec, positions, spec.likelihood.counts[positions].astype(np.int64), {})
 
 
-def _by_row(spec: Specification, positions: Ints, values: Any, samples: dict[str, Ints]) -> "xr.Dataset":
+def _by_row(spec: Specification, positions: Ints, values: Any, samples: dict[str, Ints]) -> xr.Dataset:
     """Rows keep their labels, unless some are repeated."""
-    import xarray as xr
-
     index = spec.data.index[positions]
     labels = _coordinate(index) if index.is_unique else np.arange(len(index))
     return xr.Dataset({"y": ((*samples, "row"), values)}, {**samples, "row": labels})

@@ -41,15 +41,20 @@ def prior_influence(spec: Specification, draws: Draws) -> str:
     )
 
 
-def _coefficients(spec: Specification, draws: Draws) -> Iterator[str]:
+def coefficient_priors(spec: Specification, draws: Draws) -> Iterator[tuple[str, Density, Floats]]:
+    """Each coefficient that has a prior of its own: its label, that prior, and its draws on that scale."""
     for predictor in spec.predictors:
         linear = predictor.linear
         contrasts = linear.prior_matrix @ pooled(draws.coefficients)[:, spec.slices[predictor.name]].T
         for label, prior, values in zip(linear.labels, linear.priors, contrasts, strict=True):
-            if prior is not None and (
-                _pull(values, prior.logpdf(values)) > _COEFFICIENT_PULL or _is_uninformed(prior, values)
-            ):
-                yield label
+            if prior is not None:
+                yield label, prior, values
+
+
+def _coefficients(spec: Specification, draws: Draws) -> Iterator[str]:
+    for label, prior, values in coefficient_priors(spec, draws):
+        if _pull(values, prior.logpdf(values)) > _COEFFICIENT_PULL or _is_uninformed(prior, values):
+            yield label
 
 
 def _hyperparameters(spec: Specification, draws: Draws) -> Iterator[str]:

@@ -12,7 +12,6 @@ The same lines give the density of a held-out count, which may lie where no draw
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +22,7 @@ from gcstan.families.base import Parameters
 from gcstan.families.likelihood import Likelihood
 from gcstan.latent.model import LatentModel
 from gcstan.results.pareto import log_mean_exp, log_sum_exp, smoothed_weights
-from gcstan.results.rows import Rows, stretches
+from gcstan.results.rows import RowDraws, stretches
 
 # The remaining importance ratios are mild, so few draws are needed, and thinning leaves them independent.
 DRAWS = 500
@@ -48,15 +47,14 @@ class _Line(NamedTuple):
 class Integrator:
     """``positions`` has one row of the table for each set of equal observed rows, in `merge_rows`' order."""
 
-    def __init__(self, rows: Rows, positions: Ints) -> None:
+    def __init__(self, rows: RowDraws, positions: Ints) -> None:
         spec = rows.specification
-        kept = np.unique(np.linspace(0, len(rows.coefficients) - 1, DRAWS).astype(int))
-        self._rows, self._positions = replace(rows, draws=rows.draws.take(kept)), positions
+        self._rows, self._positions = rows.thinned(DRAWS), positions
         # Coefficients under a shrinkage prior are held still, since that prior is not quadratic.
         self._linear = spec.predictors[0].linear
         self._latent = LatentModel(spec, np.full(len(self._linear.shrunk), 1e-12))
         self._design, self._copies = self._latent.designs["mean"], self._latent.likelihood.weights
-        self._gradient = np.zeros((len(kept), spec.size))
+        self._gradient = np.zeros((len(self._rows.coefficients), spec.size))
         self._expand_likelihood()
         self._expand_prior()
         # With no cross-curvature between predictors, the directions move the mean's coefficients only.

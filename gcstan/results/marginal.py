@@ -13,7 +13,7 @@ from gcstan.expressions.expression import Expression
 from gcstan.expressions.functions import function_name
 from gcstan.inputs.origin import warn
 from gcstan.results.covariates import covariates, linear_variables
-from gcstan.results.rows import Rows
+from gcstan.results.rows import RowDraws
 from gcstan.results.tables import table
 from gcstan.specification import Specification
 from gcstan.terms.basis import BasisTerm
@@ -27,7 +27,7 @@ _MOST_SHORTENINGS = 12
 _JUMPING_FUNCTIONS = ("C", "sign", "floor", "ceil", "round")
 
 
-def marginal_effects(rows: Rows, columns: Sequence[str] | None) -> pd.DataFrame:
+def marginal_effects(rows: RowDraws, columns: Sequence[str] | None) -> pd.DataFrame:
     """A slope for each number that the model is smooth in, and contrasts for factors and indicators."""
     spec, data = rows.specification, rows.data
     expressions = covariates(spec)
@@ -73,7 +73,7 @@ def _jumps(expression: Expression) -> bool:
     )
 
 
-def _slope(rows: Rows, column: str) -> Iterator[tuple[str, Floats]]:
+def _slope(rows: RowDraws, column: str) -> Iterator[tuple[str, Floats]]:
     values = rows.data[column]
     is_date = values.dtype.kind == "M"
     values, unit = (values.dt.as_unit("us"), pd.Timedelta(days=1)) if is_date else (values.astype(float), 1)
@@ -92,7 +92,7 @@ def _slope(rows: Rows, column: str) -> Iterator[tuple[str, Floats]]:
     yield "per day" if is_date else "per unit", _total(after, weights) - _total(before, weights)
 
 
-def _largest_moves(before: Rows, after: Rows) -> Floats:
+def _largest_moves(before: RowDraws, after: RowDraws) -> Floats:
     moves = [
         abs(after.designs[name] - design).max(axis=1).toarray() for name, design in before.designs.items()
     ]
@@ -100,7 +100,7 @@ def _largest_moves(before: Rows, after: Rows) -> Floats:
     return np.asarray(np.max(moves, axis=0))
 
 
-def _between_levels(rows: Rows, column: str) -> Iterator[tuple[str, Floats]]:
+def _between_levels(rows: RowDraws, column: str) -> Iterator[tuple[str, Floats]]:
     levels, everywhere = rows.data[column].drop_duplicates().sort_values(), np.zeros(len(rows.data), int)
     for variable in linear_variables(rows.specification):
         if variable.levels is not None and variable.expression.column == column:
@@ -121,17 +121,12 @@ def _between_levels(rows: Rows, column: str) -> Iterator[tuple[str, Floats]]:
             )
 
 
-def _changed(rows: Rows, column: str, values: object) -> Rows:
+def _changed(rows: RowDraws, column: str, values: object) -> RowDraws:
     data = rows.data.copy(deep=False)
     data[column] = values
-    return Rows.of(rows.specification, rows.draws, data, rows.likelihood)
+    return RowDraws.of(rows.specification, rows.draws, data, rows.likelihood)
 
 
-def _total(rows: Rows, weights: Floats) -> Floats:
+def _total(rows: RowDraws, weights: Floats) -> Floats:
     """Draws of the rows' means, weighted, summed and divided by the sample size."""
-    positions, sets = rows.distinct
-    shares = np.bincount(sets, weights) / rows.likelihood.weights.sum()
-    chunks = rows.chunks(positions)
-    return np.asarray(
-        sum(likelihood.mean(parameters) @ shares[where] for where, likelihood, parameters in chunks)
-    )
+    return rows.totals(weights / rows.likelihood.weights.sum(), np.zeros(len(weights), int), 1)[:, 0]

@@ -6,7 +6,7 @@ a few draws, which only makes false alarms rarer. A finding must also be large e
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -15,8 +15,9 @@ from scipy.special import bdtrc, ndtri
 from gcstan.arrays import Floats, Ints
 from gcstan.families.base import Parameters
 from gcstan.families.registry import Family
-from gcstan.results.rows import Rows
-from gcstan.terms.smooth import Smooth, TensorSmooth
+from gcstan.results.covariates import splines_of
+from gcstan.results.rows import RowDraws
+from gcstan.terms.basis import BasisTerm
 
 _DRAWS, _MOST_OBSERVATIONS = 12, 10_000
 # In standard deviations. With eight checks or so, a right model draws a verdict less than once in 100 fits.
@@ -30,13 +31,14 @@ _TAILS = (1e-3, 1e-5, 1e-7, 1e-9)
 # The residuals are averaged over stretches of at least this many, up to this many for each basis function.
 _PER_STRETCH, _STRETCHES_PER_FUNCTION = 4, 4
 _JITTER_BIAS = 1.1
+_DISPERSION_FORMULA = "a formula for the dispersion"
 
 
 @dataclass(frozen=True)
 class _Residuals:
     """Draws × observations. A row appears as often as its weight says, or in a sample of them."""
 
-    rows: Rows
+    rows: RowDraws
     positions: Ints
     parameters: Parameters
     uniform: Floats
@@ -58,7 +60,7 @@ class _Residuals:
         return self.rows.likelihood.family
 
 
-def misfit(rows: Rows) -> str:
+def misfit(rows: RowDraws) -> str:
     """What the model fails to describe and what to try; empty if nothing."""
     residuals = _residuals(rows)
     # Only the first is told, as it causes the later ones: outliers lower α, and the rest then look regular.
@@ -66,7 +68,7 @@ def misfit(rows: Rows) -> str:
     return " ".join(filter(None, [*_bases(residuals), counts, _zeros(residuals), _jitter(residuals)]))
 
 
-def _residuals(rows: Rows) -> _Residuals:
+def _residuals(rows: RowDraws) -> _Residuals:
     rng = np.random.default_rng([rows.draws.seed, *b"misfit"])
     weights = rows.likelihood.weights * rows.likelihood.observed
     if np.any(weights != np.round(weights)):
@@ -74,11 +76,7 @@ def _residuals(rows: Rows) -> _Residuals:
         weights = weights / weights.max()
     weights = weights * min(1.0, _MOST_OBSERVATIONS / float(weights.sum()))
     distinct = np.flatnonzero(copies := np.floor(weights + rng.uniform(size=len(weights))).astype(int))
-    kept = np.linspace(0, len(rows.coefficients) - 1, _DRAWS).astype(int)
-    thinned = replace(
-        rows.draws, coefficients=rows.coefficients[None, kept], hyperparameters=rows.values[None, kept]
-    )
-    rows, repeated = replace(rows, draws=thinned), np.repeat(np.arange(len(distinct)), copies[distinct])
+    rows, repeated = rows.thinned(_DRAWS), np.repeat(np.arange(len(distinct)), copies[distinct])
     low, high = (
         end[:, repeated] for end in rows.likelihood.take(distinct).cdf_bounds(rows.parameters(distinct))
     )
@@ -91,28 +89,24 @@ def _chi_square_score(ratio: Floats, freedom: int) -> float:
     return float(np.mean(np.cbrt(ratio) - 1 + 2 / (9 * freedom)) * np.sqrt(9 * freedom / 2))
 
 
-def _instead(family: Family, base: str) -> str:
-    return f'family="{family.name.replace(family.base, base)}"'
+def _instead(family: Family, base: str, otherwise: str = "") -> str:
+    """The advice to change to this base family, or ``otherwise`` for a model that has it already."""
+    return otherwise if family.base == base else f'family="{family.name.replace(family.base, base)}"'
 
 
 def _heavier(family: Family) -> str:
-    if family.base == "negbinomial":
-        return "further covariates or group effects, or an effect for each row"
-    return _instead(family, "negbinomial")
+    return _instead(family, "negbinomial", "further covariates or group effects, or an effect for each row")
 
 
 def _too_wide(residuals: _Residuals) -> str:
     family = residuals.family
-    either = f"{_instead(family, 'gammacount')} or " if family.base == "poisson" else ""
+    either = f"{_instead(family, 'gammacount')} or " if family.dispersion is None else ""
     verdict = f"The counts are over-dispersed beyond what this model allows. Try {either}{_heavier(family)}."
     return verdict if residuals.spread > 0 else ""
 
 
 def _too_narrow(residuals: _Residuals) -> str:
-    family = residuals.family
-    remedy = _instead(family, "gammacount")
-    if family.base == "gammacount":
-        remedy = "a wider prior on alpha, or a formula for the dispersion"
+    remedy = _instead(residuals.family, "gammacount", f"a wider prior on alpha, or {_DISPERSION_FORMULA}")
     verdict = f"The counts are under-dispersed beyond what this model allows. Try {remedy}."
     return verdict if residuals.spread < 0 else ""
 
@@ -130,7 +124,7 @@ def _trend(residuals: _Residuals) -> str:
     if abs(change) < max(_CLEAR * noise, np.log(_VARIANCE_FACTOR)):
         return ""
     pace, other = ("faster", "negbinomial") if change > 0 else ("more slowly", "gammacount")
-    remedy = "a formula for the dispersion" if family.base == other else _instead(family, other)
+    remedy = _instead(family, other, _DISPERSION_FORMULA)
     return f"The counts' variance grows {pace} with their mean than this model allows. Try {remedy}."
 
 
@@ -157,7 +151,7 @@ def _zeros(residuals: _Residuals) -> str:
     count = chances.shape[1]
     if abs(found - expected) < max(_CLEAR * noise, _ZERO_SHARE * count, _ZERO_CHANGE * expected):
         return ""
-    base = "gammacount" if family.base == "jittered" else family.base
+    base = "gammacount" if family.kind.is_regression_on_logs else family.base
     if found > expected and not family.has_zero:
         remedy = f'family="zero_inflated_{base}" or "hurdle_{base}"'
     else:
@@ -170,12 +164,11 @@ def _bases(residuals: _Residuals) -> Iterator[str]:
     """Smooths along which the residuals still wave, by an analysis of variance over short stretches."""
     rows = residuals.rows
     for term in rows.specification.predictors[0].terms:
-        if not isinstance(term, Smooth | TensorSmooth):
+        if not (isinstance(term, BasisTerm) and (splines := splines_of(term))):
             continue
         data = rows.data.iloc[residuals.positions]
         by = np.ones(len(data)) if term.by is None else term.by.weights(data)
         data, normal, by = data[by != 0], residuals.normal[:, by != 0], by[by != 0]
-        splines = (term.spline,) if isinstance(term, Smooth) else term.margins
         functions = int(np.prod([spline.size for spline in splines]))
         wanted = min(_STRETCHES_PER_FUNCTION * functions, len(data) // _PER_STRETCH)
         values = [spline.axis.positions(data) for spline in splines]
@@ -206,7 +199,7 @@ def _stretches(values: list[Floats], each: int) -> Ints:
 def _jitter(residuals: _Residuals) -> str:
     """The mean of y is about half below that of y + u, so it moves by more than the slopes say."""
     parameters, likelihood = residuals.parameters, residuals.rows.likelihood.take(residuals.positions)
-    if residuals.family.base != "jittered":
+    if not residuals.family.kind.is_regression_on_logs:
         return ""
     up, down = (likelihood.mean(parameters._replace(eta=parameters.eta + step)) for step in (0.05, -0.05))
     factor = float(np.log(up.mean() / down.mean()) / 0.1)

@@ -9,7 +9,7 @@ from gcstan.families.likelihood import Likelihood
 from gcstan.latent.rows import merge_rows
 from gcstan.results.integrated import DRAWS, Integrator
 from gcstan.results.pareto import good_k, psis, smoothed_weights
-from gcstan.results.rows import Rows
+from gcstan.results.rows import RowDraws
 from gcstan.results.summary import relative_efficiency
 
 # The estimate of k is noisy, and far too low when the draws miss the tail altogether. In a Gaussian model the
@@ -17,13 +17,13 @@ from gcstan.results.summary import relative_efficiency
 _DOUBTFUL_SHAPE, _DOUBTFUL_LEVERAGE, _DOUBTFUL_VARIANCE = 0.5, 0.4, 0.4
 
 
-def from_draws(rows: Rows, *, pit: bool) -> Pointwise:
+def from_draws(rows: RowDraws, *, pit: bool) -> Pointwise:
     """Without ``pit`` its bounds are NaN, as is Pareto k where nothing needs smoothing. That is quicker."""
     observed = rows.likelihood.observed
     positions, sets = merge_rows(rows.specification)
     copies = np.bincount(sets, rows.likelihood.weights[observed])
     # Rows with equal counts and similar predictors are evaluated fastest together.
-    order = np.lexsort([rows.mean_link[positions], rows.likelihood.low[positions]])
+    order = np.lexsort([rows.mean_links["mean"][positions], rows.likelihood.low[positions]])
     values, leverage = np.empty((7, len(positions))), np.empty(len(positions))
     r_eff = relative_efficiency(rows.specification, rows.draws)
     for where, likelihood, parameters in rows.chunks(positions[order]):

@@ -17,13 +17,12 @@ from gcstan.errors import ModelError, whole_number
 from gcstan.formula import build
 from gcstan.priors.grid import Choices
 from gcstan.results import criteria, crossvalidation, display, effects, prediction, verdicts
-from gcstan.results.inference_data import inference_data
 from gcstan.results.influence import prior_influence
 from gcstan.results.marginal import marginal_effects
 from gcstan.results.misfit import misfit
 from gcstan.results.pointwise import from_draws
 from gcstan.results.risk import relative_risk
-from gcstan.results.rows import Rows
+from gcstan.results.rows import RowDraws
 from gcstan.results.selection import selection
 from gcstan.results.sensitivity import sensitivity
 from gcstan.results.summary import parameter_draws, summary
@@ -92,6 +91,8 @@ class Posterior:
 
         By default it has them, unless weights make them huge.
         """
+        from gcstan.results.inference_data import inference_data
+
         return inference_data(
             self._rows, log_likelihood=log_likelihood, posterior_predictive=posterior_predictive
         )
@@ -174,10 +175,8 @@ class Posterior:
             if known in self._pointwise:
                 return self._pointwise[known]
         if refit:
-            refits = crossvalidation.Refits(self.draws.method, Settings(seed=self.draws.seed))
-            pointwise = crossvalidation.refit_unreliable(
-                self.specification, self.leave_one_out(pit=True), refits
-            )
+            plain, draws = self.leave_one_out(pit=True), self.draws
+            pointwise = crossvalidation.refit_unreliable(self.specification, plain, draws.method, draws.seed)
         else:
             pointwise = self.draws.pointwise or from_draws(self._rows, pit=pit)
         return self._pointwise.setdefault((pit or refit, refit), pointwise)
@@ -199,13 +198,10 @@ class Posterior:
         By default, ten random folds. ``by`` is a column or one label a row, and keeps each group together: in
         a fold of its own, or in one of ``folds``. ``hold_out`` is one boolean a row, for a single split.
         """
-        seed = self._seed(seed)
-        made = crossvalidation.make_folds(
-            self.specification, folds=folds, by=by, hold_out=hold_out, seed=seed
-        )
-        settings = Settings(seed=seed, draws=None if draws is None else whole_number("draws", draws, 1))
-        refits = crossvalidation.Refits(method or self.draws.method, settings, workers, cluster)
-        return crossvalidation.cross_validate(self.specification, made, refits)
+        spec, seed, method = self.specification, self._seed(seed), method or self.draws.method
+        made = crossvalidation.make_folds(spec, folds=folds, by=by, hold_out=hold_out, seed=seed)
+        settings = Settings(seed=seed, **limits.run_sizes(draws=draws))
+        return crossvalidation.cross_validate(spec, made, method, settings, workers, cluster)
 
     def sensitivity(self, priors: Choices | None = None) -> pd.DataFrame:
         """The posterior under other priors, with one row for each combination of them."""
@@ -216,7 +212,7 @@ class Posterior:
         return selection(self.specification, self.draws, rule=rule)
 
     def __repr__(self) -> str:
-        return display.as_text(self.specification, self.draws, self._summary, self.verdicts)
+        return f"{display.as_text(self.specification, self.draws, self._summary)}\n\n{self.verdicts}"
 
     def _repr_html_(self) -> str:
         return display.as_html(self.specification, self.draws, self._summary, self.verdicts)
@@ -230,20 +226,22 @@ class Posterior:
         return verdicts.convergence(self.draws, self._summary)
 
     @cached_property
-    def _rows(self) -> Rows:
-        return Rows.fitted(self.specification, self.draws)
+    def _rows(self) -> RowDraws:
+        return RowDraws.fitted(self.specification, self.draws)
 
     def _seed(self, seed: int | None) -> int:
         return self.draws.seed if seed is None else whole_number("seed", seed, 0)
 
-    def _rows_of(self, new: Table | None) -> Rows:
+    def _rows_of(self, new: Table | None) -> RowDraws:
         if new is None:
             likelihood = self.specification.likelihood
             return replace(self._rows, likelihood=likelihood.within_range(likelihood.suppressed))
         if isinstance(new, str) and new in prediction.KINDS:
             raise ModelError(f"The first argument is the table of new rows. Write kind={new!r}.")
         data = build.new_rows(self.specification, new)
-        return Rows.of(self.specification, self.draws, data, build.new_likelihood(self.specification, data))
+        return RowDraws.of(
+            self.specification, self.draws, data, build.new_likelihood(self.specification, data)
+        )
 
     def _checked(self, *, pit: bool, refit: bool) -> Pointwise:
         pointwise = self.leave_one_out(pit=pit, refit=refit)

@@ -8,13 +8,13 @@ import pandas as pd
 from gcstan.arrays import Floats, Ints
 from gcstan.errors import ModelError
 from gcstan.families.base import Parameters
-from gcstan.results.rows import Rows
+from gcstan.results.rows import RowDraws
 from gcstan.results.tables import COLUMNS, describe
 
 KINDS = ("mean", "rate", "link", "count")
 
 
-def summarise(rows: Rows, kind: str) -> pd.DataFrame:
+def summarise(rows: RowDraws, kind: str) -> pd.DataFrame:
     positions, sets = rows.distinct
     described = np.empty((len(positions), len(COLUMNS)))
     for where, values in predicted(rows, positions, kind, np.zeros(len(positions), int)):
@@ -26,7 +26,7 @@ def summarise(rows: Rows, kind: str) -> pd.DataFrame:
     return pd.DataFrame(described[sets], index=rows.data.index, columns=COLUMNS)
 
 
-def all_draws(rows: Rows, kind: str, positions: Ints) -> Floats:
+def all_draws(rows: RowDraws, kind: str, positions: Ints) -> Floats:
     """Draws × positions. Equal rows share their parameters, but their counts are independent."""
     fingerprints = pd.Series(rows.fingerprints[positions])
     repeats = fingerprints.groupby(fingerprints).cumcount().to_numpy()
@@ -36,7 +36,7 @@ def all_draws(rows: Rows, kind: str, positions: Ints) -> Floats:
     return result
 
 
-def predicted(rows: Rows, positions: Ints, kind: str, repeats: Ints) -> Iterator[tuple[slice, Floats]]:
+def predicted(rows: RowDraws, positions: Ints, kind: str, repeats: Ints) -> Iterator[tuple[slice, Floats]]:
     """Draws × rows for each stretch of ``positions``. ``repeats`` numbers the copies of equal rows."""
     if kind not in KINDS:
         raise ModelError(f"Unknown kind of prediction {kind!r}. The kinds are {', '.join(KINDS)}.")
@@ -51,7 +51,7 @@ def predicted(rows: Rows, positions: Ints, kind: str, repeats: Ints) -> Iterator
             yield where, simulated_counts(rows, positions[where], parameters, repeats[where])
 
 
-def simulated_counts(rows: Rows, positions: Ints, parameters: Parameters, repeats: Ints) -> Floats:
+def simulated_counts(rows: RowDraws, positions: Ints, parameters: Parameters, repeats: Ints) -> Floats:
     """Each row has a stream seeded by its content, so its counts do not depend on the other rows."""
     shape = parameters.eta.shape
     whole = [None if part is None else np.broadcast_to(part, shape) for part in parameters]

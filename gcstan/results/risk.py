@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from gcstan.arrays import Floats, Ints
 from gcstan.errors import ModelError
 from gcstan.results.covariates import covariates
-from gcstan.results.effects import EVENT_RATES, effect_draws, find_term, only_map
-from gcstan.results.rows import Rows
+from gcstan.results.effects import EVENT_RATES, effect_draws, term_or_only_map
+from gcstan.results.rows import RowDraws
 from gcstan.results.strata import standard_population, strata_columns
 from gcstan.results.tables import noted, table
 from gcstan.terms.base import Term
@@ -23,7 +22,7 @@ _MOST_ROWS, _FEWEST_STRATA = 20_000, 8
 
 
 def relative_risk(
-    rows: Rows,
+    rows: RowDraws,
     label: str | None,
     *,
     kind: str,
@@ -38,7 +37,7 @@ def relative_risk(
     if kind == "residual" and (baseline is not None or adjust is not None):
         raise ModelError("A baseline and adjust apply to the total relative risk only.")
     spec = rows.specification
-    term = only_map(spec) if label is None else find_term(spec, label)
+    term = term_or_only_map(spec, label)
     if kind == "total":
         index, regions = _regions(term, rows.data)
         strata = strata_columns(spec, rows.data, term, regions, adjust)
@@ -53,14 +52,16 @@ def relative_risk(
     return noted(table(risks, index).assign(p_exceed=exceedance), note)
 
 
-def _total_risks(rows: Rows, regions: Ints, size: int, strata: list[str], baseline: float | None) -> Floats:
+def _total_risks(
+    rows: RowDraws, regions: Ints, size: int, strata: list[str], baseline: float | None
+) -> Floats:
     """Draws × regions of the expected count per unit of exposure, over the baseline; NaN without rows."""
     observed = rows.likelihood.observed
     # Rows that are only to be predicted count just in a region that has no others.
     has_counts = np.bincount(regions, rows.likelihood.weights * observed, size) > 0
     weights = rows.likelihood.weights * (observed | ~has_counts[regions])
     exposure = np.bincount(regions, weights * np.exp(rows.offsets["mean"]), size)
-    totals = _totals(rows, regions, weights, size)
+    totals = rows.totals(weights, regions, size)
     overall = totals[:, has_counts].sum(axis=1, keepdims=True)
     if strata:
         totals = _standardised_totals(rows, regions, weights, size, strata)
@@ -71,19 +72,10 @@ def _total_risks(rows: Rows, regions: Ints, size: int, strata: list[str], baseli
     return np.asarray(totals / np.where(exposure > 0, baseline * exposure, np.nan))
 
 
-def _totals(rows: Rows, regions: Ints, weights: Floats, size: int) -> Floats:
-    """Draws × regions of the weighted sum of the rows' expected counts."""
-    positions, sets = rows.distinct
-    members = sparse.csr_array((weights, (sets, regions)), (len(positions), size))
-    totals = np.zeros((size, len(rows.coefficients)))
-    for where, likelihood, parameters in rows.chunks(positions):
-        touched = np.unique(members[where].indices)
-        totals[touched] += members[where][:, touched].T @ likelihood.mean(parameters).T
-    return totals.T
-
-
-def _standardised_totals(rows: Rows, regions: Ints, weights: Floats, size: int, strata: list[str]) -> Floats:
-    """The same, if each region's exposure were shared among the strata as that of all the counts is."""
+def _standardised_totals(
+    rows: RowDraws, regions: Ints, weights: Floats, size: int, strata: list[str]
+) -> Floats:
+    """Each region's total, if its exposure were shared among the strata as that of all the counts is."""
     spec, exposure = rows.specification, weights * np.exp(rows.offsets["mean"])
     read = [*(e.columns for e in covariates(spec)), *(term.columns for term in spec.terms)]
     others = sorted({column for columns in read for column in columns} - set(strata))
@@ -97,7 +89,7 @@ def _standardised_totals(rows: Rows, regions: Ints, weights: Floats, size: int, 
     for column in strata:
         data[column] = rows.data[column].array.take(examples[stratum])
     try:
-        crossed = Rows.of(spec, rows.draws, data, rows.likelihood.take(firsts[cell]))
+        crossed = RowDraws.of(spec, rows.draws, data, rows.likelihood.take(firsts[cell]))
     except NotEstimable:
         raise NotEstimable(
             f"Standardising for {', '.join(strata)} needs cells that the fit did not see. "
@@ -105,7 +97,7 @@ def _standardised_totals(rows: Rows, regions: Ints, weights: Floats, size: int, 
         ) from None
     typical = np.log(np.bincount(cells, exposure)[cell] / replicates[cell])
     crossed = replace(crossed, offsets=crossed.offsets | {"mean": typical})
-    return _totals(crossed, regions[firsts[cell]], replicates[cell] * shares[stratum], size)
+    return crossed.totals(replicates[cell] * shares[stratum], regions[firsts[cell]], size)
 
 
 def _regions(term: Term, data: pd.DataFrame) -> tuple[pd.Index, Ints]:

@@ -21,7 +21,7 @@ CHUNK_VALUES = 2**18
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowDraws:
     """Fitted or new rows under a posterior."""
 
     specification: Specification
@@ -34,11 +34,11 @@ class Rows:
     new: bool
 
     @classmethod
-    def fitted(cls, spec: Specification, draws: Draws) -> "Rows":
+    def fitted(cls, spec: Specification, draws: Draws) -> "RowDraws":
         return cls(spec, draws, spec.data, spec.likelihood, spec.designs, spec.offsets, new=False)
 
     @classmethod
-    def of(cls, spec: Specification, draws: Draws, data: pd.DataFrame, likelihood: Likelihood) -> "Rows":
+    def of(cls, spec: Specification, draws: Draws, data: pd.DataFrame, likelihood: Likelihood) -> "RowDraws":
         return cls(spec, draws, data, likelihood, spec.designs_for(data), spec.offsets_for(data), new=True)
 
     @property
@@ -46,7 +46,7 @@ class Rows:
         """The rows with no exposure."""
         return np.asarray(self.offsets["mean"] == -np.inf)
 
-    def exposed(self) -> "Rows":
+    def exposed(self) -> "RowDraws":
         """Without those rows, which belong in no average."""
         if (kept := ~self.empty).all():
             return self
@@ -57,6 +57,11 @@ class Rows:
             designs={name: design[kept] for name, design in self.designs.items()},
             offsets={name: offset[kept] for name, offset in self.offsets.items()},
         )
+
+    def thinned(self, most: int) -> "RowDraws":
+        """Under at most so many evenly spaced draws."""
+        count = len(self.coefficients)
+        return replace(self, draws=self.draws.take(np.linspace(0, count - 1, min(most, count)).astype(int)))
 
     @cached_property
     def coefficients(self) -> Floats:
@@ -78,9 +83,10 @@ class Rows:
         return np.asarray(hashes)
 
     @cached_property
-    def mean_link(self) -> Floats:
-        """The posterior mean of η, apart from new groups and times."""
-        return np.asarray(self.designs["mean"] @ self.coefficients.mean(axis=0) + self.offsets["mean"])
+    def mean_links(self) -> dict[PredictorName, Floats]:
+        """The posterior mean of each predictor, apart from new groups and times."""
+        means = self.coefficients.mean(axis=0)
+        return {name: design @ means + self.offsets[name] for name, design in self.designs.items()}
 
     @cached_property
     def distinct(self) -> tuple[Ints, Ints]:
@@ -88,13 +94,23 @@ class Rows:
         features = self.fingerprints, self.likelihood.lb, self.likelihood.ub
         positions, sets = distinct_rows([], features, np.arange(len(self.data)))
         # Similar rows are evaluated fastest together.
-        order = np.argsort(self.mean_link[positions], kind="stable")
+        order = np.argsort(self.mean_links["mean"][positions], kind="stable")
         return positions[order], np.argsort(order)[sets]
 
     def chunks(self, positions: Ints) -> Iterator[tuple[slice, Likelihood, Parameters]]:
         """Each stretch of ``positions`` with its likelihood and its draws × rows parameters."""
         for where in stretches(len(positions), len(self.coefficients)):
             yield where, self.likelihood.take(positions[where]), self.parameters(positions[where])
+
+    def totals(self, weights: Floats, groups: Ints, size: int) -> Floats:
+        """Draws × groups of the weighted sum of the rows' expected counts."""
+        positions, sets = self.distinct
+        members = sparse.csr_array((weights, (sets, groups)), (len(positions), size))
+        totals = np.zeros((size, len(self.coefficients)))
+        for where, likelihood, parameters in self.chunks(positions):
+            touched = np.unique(members[where].indices)
+            totals[touched] += members[where][:, touched].T @ likelihood.mean(parameters).T
+        return totals.T
 
     def parameters(self, positions: Ints) -> Parameters:
         links = {

@@ -7,7 +7,9 @@ from scipy.special import expit
 from gcstan.arrays import Floats
 from gcstan.engines.draws import Draws
 from gcstan.errors import ModelError
-from gcstan.results.tables import pooled, table
+from gcstan.results.rows import RowDraws
+from gcstan.results.summary import linear_draws
+from gcstan.results.tables import estimates, pooled
 from gcstan.specification import Specification
 
 RULES = {
@@ -31,9 +33,7 @@ def selection(spec: Specification, draws: Draws, *, rule: str = "interval") -> p
     shrinkage = np.full(linear.size, np.nan)
     if len(linear.shrunk):
         shrinkage[linear.shrunk] = _shrinkage(spec, draws)
-    reported = pooled(draws.coefficients[..., spec.slices["mean"]]) @ linear.to_reported[slopes].T
-    result = table(reported, pd.Index([linear.labels[j] for j in slopes], name="parameter"))
-    result["shrinkage"] = shrinkage[slopes]
+    result = estimates(linear_draws(spec, draws, spec.predictors[0])).assign(shrinkage=shrinkage).take(slopes)
     if rule == "interval":
         result["selected"] = (result["q2.5"] > 0) | (result["q97.5"] < 0)
     elif result["shrinkage"].isna().any():
@@ -46,10 +46,8 @@ def selection(spec: Specification, draws: Draws, *, rule: str = "interval") -> p
 
 def _shrinkage(spec: Specification, draws: Draws) -> Floats:
     """E[1 / (1 + variance × information)], with the observed information at the posterior mean."""
-    coefficients = pooled(draws.coefficients).mean(axis=0)
-    links = {name: design @ coefficients + spec.offsets[name] for name, design in spec.designs.items()}
-    parameters = spec.parameters(links, pooled(draws.hyperparameters).mean(axis=0))
-    likelihood = spec.likelihood
+    rows, likelihood = RowDraws.fitted(spec, draws), spec.likelihood
+    parameters = spec.parameters(rows.mean_links, rows.values.mean(axis=0))
     weights = np.where(likelihood.observed, -likelihood.derivatives(parameters)[2] * likelihood.weights, 0)
     information = weights @ spec.designs["mean"][:, spec.predictors[0].linear.shrunk].power(2)
     log_information = np.log(np.maximum(information, np.finfo(float).tiny))

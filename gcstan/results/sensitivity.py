@@ -13,9 +13,9 @@ from gcstan.priors.grid import Choices, PriorGrid, spelt
 from gcstan.results.criteria import criteria, warn_if_unreliable
 from gcstan.results.pareto import smoothed_weights
 from gcstan.results.pointwise import from_draws
-from gcstan.results.rows import Rows
+from gcstan.results.rows import RowDraws
 from gcstan.results.summary import parameter_draws, summary
-from gcstan.results.tables import COLUMNS, describe, pooled
+from gcstan.results.tables import estimates, pooled
 from gcstan.results.verdicts import convergence
 from gcstan.specification import Specification
 
@@ -95,7 +95,7 @@ def _from_draws(spec: Specification, draws: Draws, other: Specification) -> _Row
         source, own = "refitted", engines.run(other, draws.method, Settings(seed=draws.seed))
         draws = own
     trustworthy, verdict = convergence(draws, summary(spec, draws))
-    pointwise = own.pointwise or from_draws(Rows.fitted(other, own), pit=False)
+    pointwise = own.pointwise or from_draws(RowDraws.fitted(other, own), pit=False)
     warn_if_unreliable(other, pointwise)
     return _row(other, own, criteria(other, own, pointwise), source, "" if trustworthy else verdict)
 
@@ -123,11 +123,10 @@ def _coefficient_priors(spec: Specification) -> str:
 
 
 def _row(spec: Specification, draws: Draws, scores: pd.Series, source: str, problems: str) -> _Row:
-    parameters = parameter_draws(spec, draws)
-    names = [label if name == "mean" else f"{label}.{name}" for label in parameters for name in COLUMNS]
-    estimates = describe(pooled(np.stack(list(parameters.values()), axis=-1)))
+    found = estimates(parameter_draws(spec, draws))
+    names = [label if name == "mean" else f"{label}.{name}" for label in found.index for name in found]
     return {
-        **dict(zip(names, estimates.ravel(), strict=True)),
+        **dict(zip(names, found.to_numpy().ravel(), strict=True)),
         **scores.to_dict(),
         "log_marginal_likelihood": draws.facts.get("log_marginal_likelihood", np.nan),
         "source": source,

@@ -14,7 +14,6 @@ from gcstan import __version__, output
 from gcstan.arrays import Ints
 from gcstan.engines.draws import Draws
 from gcstan.errors import DataError
-from gcstan.results.inference_data import SAMPLE_DIMENSIONS, groups
 from gcstan.saved import Unknown, format1
 from gcstan.saved.codec import decode, encode
 from gcstan.saved.pools import PoolWriter
@@ -57,6 +56,8 @@ def load(path: str | os.PathLike[str]) -> tuple[Specification, Draws]:
 
 def _tree(spec: Specification, draws: Draws) -> Any:
     import xarray as xr
+
+    from gcstan.results.inference_data import SAMPLE_DIMENSIONS, groups
 
     selections = {term.label: _selection(term) for term in spec.terms}
     shown = [t for t in spec.terms if selections[t.label] is not None or len(t.effect()[0]) <= _SMALL_EFFECT]

@@ -7,7 +7,7 @@ from gcstan.arrays import Floats
 from gcstan.engines.convergence import diagnose, ess
 from gcstan.engines.draws import Draws
 from gcstan.results.rows import labelled_values
-from gcstan.results.tables import pooled, table
+from gcstan.results.tables import estimates, stacked
 from gcstan.specification import Predictor, Specification
 
 
@@ -39,13 +39,11 @@ def relative_efficiency(spec: Specification, draws: Draws) -> float:
     """Effective draws for each draw, averaged over the parameters: ArviZ's ``r_eff``."""
     if not draws.markov:
         return 1.0
-    stacked = np.stack(list(parameter_draws(spec, draws).values()), axis=-1)
-    return float(np.nan_to_num(ess(stacked, "mean").mean() / stacked[..., 0].size, nan=1.0))
+    values = stacked(parameter_draws(spec, draws))
+    return float(np.nan_to_num(ess(values, "mean").mean() / values[..., 0].size, nan=1.0))
 
 
 def summary(spec: Specification, draws: Draws) -> pd.DataFrame:
     parameters = parameter_draws(spec, draws)
-    stacked = np.stack(list(parameters.values()), axis=-1)
-    ess_bulk, ess_tail, r_hat = diagnose(stacked) if draws.markov else (np.nan, np.nan, np.nan)
-    described = table(pooled(stacked), pd.Index(list(parameters), name="parameter"))
-    return described.assign(ess_bulk=ess_bulk, ess_tail=ess_tail, r_hat=r_hat)
+    ess_bulk, ess_tail, r_hat = diagnose(stacked(parameters)) if draws.markov else (np.nan, np.nan, np.nan)
+    return estimates(parameters).assign(ess_bulk=ess_bulk, ess_tail=ess_tail, r_hat=r_hat)

@@ -1,5 +1,7 @@
 """The columns that every table of draws shares."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
@@ -34,6 +36,15 @@ def describe(draws: Floats, *, discrete: bool = False) -> Floats:
 
 def table(draws: Floats, index: pd.Index) -> pd.DataFrame:
     return pd.DataFrame(describe(draws), index=index, columns=COLUMNS)
+
+
+def stacked(parameters: Mapping[str, Floats]) -> Floats:
+    """Chain × draw arrays by label, as one chain × draw × parameter array."""
+    return np.stack(list(parameters.values()), axis=-1)
+
+
+def estimates(parameters: Mapping[str, Floats]) -> pd.DataFrame:
+    return table(pooled(stacked(parameters)), pd.Index(list(parameters), name="parameter"))
 
 
 def noted(frame: pd.DataFrame, note: str) -> pd.DataFrame:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from gcstan.engines.convergence import MAX_R_HAT, MIN_ESS
 from gcstan.engines.draws import Draws
-from gcstan.results.rows import Rows
+from gcstan.results.rows import RowDraws
 from gcstan.specification import Specification
 from gcstan.terms.saturation import terms_for_each_row
 
@@ -63,23 +63,25 @@ def _chain_faults(draws: Draws, r_hat: float, ess: float) -> list[str]:
 
 
 def dispersion(spec: Specification, draws: Draws) -> str:
-    name = spec.likelihood.family.dispersion
-    if name is None:
+    if (parameter := spec.dispersion) is None:
         return "Dispersion is fixed at Poisson's; the gamma-count family would estimate it."
     values = spec.dispersion_in(draws.hyperparameters)
     low, median, high = np.quantile(values, [0.025, 0.5, 0.975])
     estimate = f"{median:.3g} (95% interval {low:.3g} to {high:.3g})"
     varies = any(predictor.name == "dispersion" for predictor in spec.predictors)
-    if name == "sigma":
-        return f"The jittered model has no count dispersion; the sd of log(y + u) is {estimate}."
-    if name == "shape":
-        shape = f"The {'typical ' if varies else ''}shape is {estimate}"
-        verdict = f"{shape}: the smaller, the more over-dispersed. This family cannot show under-dispersion."
+    if (kind := spec.likelihood.family.kind).is_regression_on_logs:
+        return f"The {kind.name} model has no count dispersion; the sd of log(y + u) is {estimate}."
+    stated = f"The {'typical ' if varies else ''}{parameter.label} is {estimate}"
+    if parameter.role == "shape":
+        verdict = f"{stated}: the smaller, the more over-dispersed. This family cannot show under-dispersion."
         if values.std() > (high - low) / 2:
             verdict += " The shape's tail reaches towards Poisson, so its mean and sd are noise: report q50."
         return verdict
+    # Only α is known to be above 1 for under-dispersed counts.
+    if parameter.role != "alpha":
+        return f"{stated}."
     if varies:
-        return _varying_alpha(Rows.fitted(spec, draws), estimate)
+        return _varying_alpha(RowDraws.fitted(spec, draws), estimate)
     above = float(np.mean(values > 1))
     if above >= CLEAR:
         verdict = f"The counts are under-dispersed, P(α > 1) {_probability(above)}; α = {estimate}."
@@ -93,7 +95,7 @@ def dispersion(spec: Specification, draws: Draws) -> str:
     return f"The counts show no clear departure from Poisson, P(α > 1) {_probability(above)}; α = {estimate}."
 
 
-def _varying_alpha(rows: Rows, estimate: str) -> str:
+def _varying_alpha(rows: RowDraws, estimate: str) -> str:
     positions, sets = rows.distinct
     chunks = rows.chunks(positions)
     above = np.concatenate([np.mean(np.asarray(p.dispersion) > 1, axis=0) for _, _, p in chunks])[sets]

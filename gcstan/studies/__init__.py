@@ -1,1 +1,1 @@
-"""Many fits at once: simulation studies, and the running of tasks that they share with refits."""
+"""Simulation studies: many fits to simulated data."""

@@ -16,7 +16,7 @@ from gcstan.formula.assignment import Priors
 from gcstan.formula.build import build_specification
 from gcstan.results.criteria import criteria
 from gcstan.results.summary import parameter_draws
-from gcstan.results.tables import describe, pooled
+from gcstan.results.tables import estimates, pooled
 from gcstan.specification import Specification
 
 type Truth = Mapping[str, float | str]
@@ -107,10 +107,8 @@ class Scorer:
 
     def __call__(self, fit: Fit) -> dict[str, float]:
         spec, draws = self._spec, fit.draws
-        parameters = parameter_draws(spec, draws)
-        estimates = describe(pooled(np.stack(list(parameters.values()), axis=-1)))
         row: dict[str, float] = {}
-        for label, (mean, sd, low, _, high) in zip(parameters, estimates, strict=True):
+        for label, mean, sd, low, _, high in estimates(parameter_draws(spec, draws)).itertuples():
             row |= {label: mean, f"{label}.sd": sd, f"{label}.q2.5": low, f"{label}.q97.5": high}
             if (true := self._values.get(label)) is not None:
                 row |= {f"{label}.error": mean - true, f"{label}.covered": float(low <= true <= high)}

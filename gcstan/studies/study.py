@@ -117,13 +117,9 @@ class Study:
         grid = PriorGrid(self.priors)
         fits = len(self.scenarios) * int(self.replications) * grid.size
         limits.require(fits, limits.STUDY_FITS, "fits in the study", "Use fewer replications or priors.")
-        lengths = {
-            name: whole_number(name, value, least)
-            for name, least in (("chains", 1), ("draws", 1), ("warmup", 0))
-            if (value := getattr(self, name)) is not None
-        }
+        sizes = limits.run_sizes(chains=self.chains, draws=self.draws, warmup=self.warmup)
         # The workers already fill the cores.
-        settings = Settings(seed=whole_number("seed", self.seed, 0), cores=1, progress=False, **lengths)
+        settings = Settings(seed=whole_number("seed", self.seed, 0), cores=1, **sizes)
         return Replicator(dict(self.scenarios), grid.combinations(), self.method, settings, self.measure)
 
     def _tasks(self) -> list[Task]:
@@ -157,12 +153,7 @@ class Study:
             graphs = {label: (graph.ids, graph.edges) for label, graph in spec.graphs.items()}
             family = scenario.family, scenario.link
             model = spec.formulas, family, read_priors(scenario.priors), dict(scenario.truth), graphs
-            fitting = (
-                self.method,
-                vars(replicator.settings),
-                replicator.combinations,
-                definition(self.measure),
-            )
+            fitting = self.method, vars(replicator.settings), replicator.combinations
             return fingerprint((__version__, fitting, definition(self.measure), model, data))
         raise DataError(f"Scenario {name!r}: {mistakes[0]}")
 

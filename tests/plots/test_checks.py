@@ -12,7 +12,7 @@ from gcstan import Fit
 from gcstan.families.registry import get_family
 from gcstan.families.response import make_likelihood
 from gcstan.plots import checks
-from gcstan.results.rows import Rows
+from gcstan.results.rows import RowDraws
 from tests.plots.looking import texts
 from tests.results.made import made_fit, table
 
@@ -25,7 +25,7 @@ CENSORED = DATA.assign(y=DATA["y"].mask(SUPPRESSED, 0), how=np.where(SUPPRESSED,
 
 def probabilities(fit):
     """Counts 0 to 79 × draws × rows."""
-    parameters = Rows.fitted(fit.specification, fit.draws).parameters(np.arange(len(DATA)))
+    parameters = RowDraws.fitted(fit.specification, fit.draws).parameters(np.arange(len(DATA)))
     return np.array([fit.specification.likelihood.pmf(count, parameters) for count in range(80)])
 
 

@@ -10,7 +10,7 @@ from gcstan.errors import DataError, FitError, GcstanWarning, ModelError
 from gcstan.latent.rows import merge_rows
 from gcstan.results.crossvalidation import make_folds
 from gcstan.results.integrated import Integrator
-from gcstan.results.rows import Rows
+from gcstan.results.rows import RowDraws
 from tests.results.exact import RandomIntercepts
 from tests.results.made import GRAPH, made_fit
 
@@ -145,7 +145,7 @@ def test_mistakes_are_named(fit, data):
 )
 def test_integration_agrees_with_the_mean_over_draws_where_that_works(data, formula, options):
     fit = made_fit(formula, data.assign(y=data["y"].mask(np.arange(60) == 1)), draws=1000, **options)
-    rows, (positions, _) = Rows.fitted(fit.specification, fit.draws), merge_rows(fit.specification)
+    rows, (positions, _) = RowDraws.fitted(fit.specification, fit.draws), merge_rows(fit.specification)
     ((_, likelihood, parameters),) = rows.chunks(positions[:8])
     plain = np.log(np.exp(likelihood.log_likelihood(parameters)).mean(axis=0))
     # The made draws are Gaussian, and so only close to the posterior along each line.

@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from gcstan import Fit
 from gcstan.errors import ModelError
-from gcstan.results import inference_data
+from gcstan.results import inference_data, verdicts
 from gcstan.results.tables import describe
 from tests.results.made import made_fit, table
 
@@ -65,7 +65,7 @@ def test_arviz_plots_and_checks_work():
 def test_draws_by_rows_are_computed_when_first_read(monkeypatch):
     fit = made_fit("y ~ z")
     with monkeypatch.context() as patch:
-        patch.setattr(inference_data.Rows, "chunks", None)
+        patch.setattr(inference_data.RowDraws, "chunks", None)
         az.summary(fit.idata)
         assert "posterior_predictive" in repr(fit.idata)
         assert "log_likelihood" in fit.idata._repr_html_()
@@ -160,6 +160,14 @@ def test_a_shape_with_a_tail_towards_poisson_is_to_be_read_by_its_median():
     assert "report q50" not in fit.verdicts.dispersion
     shapes = np.random.default_rng(0).exponential(size=(2, 1000, 1)) ** -2
     assert "report q50" in with_draws(fit, hyperparameters=shapes).verdicts.dispersion
+
+
+def test_the_parameter_of_a_new_family_is_not_read_as_alpha():
+    fit = made_fit("y ~ z", dispersion_near=3)
+    spec = replace(fit.specification, dispersion=replace(fit.specification.dispersion, label="nu", role="nu"))
+    verdict = verdicts.dispersion(spec, fit.draws)
+    assert verdict.startswith("The nu is ")
+    assert "dispersed" not in verdict
 
 
 def test_changing_a_result_leaves_the_fit_alone(fit):
