@@ -36,14 +36,8 @@ def add_commands(commands: options.Commands) -> None:
     parser = options.add_table_command(
         commands, "sensitivity", sensitivity, "print the estimates and criteria under other priors"
     )
-    parser.add_argument(
-        "--prior",
-        action="append",
-        default=[],
-        type=options.labelled_prior,
-        metavar="LABEL=PRIOR",
-        help="a prior to try; repeat it, also for one label (default: six on alpha by six on the scales)",
-    )
+    purpose = "a prior to try; repeat it, also for one label (default: six on alpha by six on the scales)"
+    options.add_pairs(parser, "prior", options.labelled_prior, "LABEL=PRIOR", purpose)
     figures.add_plot_option(parser)
 
 
@@ -66,14 +60,8 @@ def compare(arguments: Namespace) -> None:
 
 
 def cross_validate(arguments: Namespace) -> None:
-    result = options.load_fit(arguments.fit).cross_validate(
-        arguments.folds,
-        by=arguments.by,
-        method=arguments.method,
-        seed=arguments.seed,
-        draws=arguments.draws,
-        workers=arguments.cores,
-    )
+    chosen = options.given(arguments, "folds", "by", "method", "seed", "draws")
+    result = options.load_fit(arguments.fit).cross_validate(workers=arguments.cores, **chosen)
     print_table(result.rows if arguments.rows else result.summary(), arguments.format)
 
 

@@ -29,15 +29,7 @@ def add_commands(commands: options.Commands) -> None:
 
     parser = options.add_table_command(commands, "risk", risk, "print each region's relative risk")
     parser.add_argument("term", metavar="TERM", nargs="?", help="the map, if there are several")
-    parser.add_argument("--kind", default="total", help="total (the default), or residual for the map alone")
-    parser.add_argument("--threshold", type=float, default=1.0, metavar="X", help="for p_exceed (default: 1)")
-    parser.add_argument("--baseline", type=float, metavar="X", help="the rate that counts as a risk of 1")
-    parser.add_argument(
-        "--adjust",
-        nargs="*",
-        metavar="COLUMN",
-        help="the covariates to standardise for; none gives crude risks",
-    )
+    options.add_risk_options(parser)
 
     options.add_table_command(commands, "ratios", ratios, "print the rate ratio of each slope")
 
@@ -48,14 +40,13 @@ def add_commands(commands: options.Commands) -> None:
 
 
 def print_summary(fit: "Fit", form: str) -> None:
-    from gcstan.results.display import heading, rounded
+    from gcstan.results.display import as_text, heading
 
-    facts = "\n".join(heading(fit.specification, fit.draws))
     try:
         if form == "table":
-            show(f"{facts}\n\n{rounded(fit.summary()).to_string()}")
+            show(as_text(fit.specification, fit.draws, fit.summary()))
         else:
-            note(facts)
+            note("\n".join(heading(fit.specification, fit.draws)))
             print_table(fit.summary(), form)
     finally:
         # Whoever reads only the first lines through a pipe still needs the verdicts.
@@ -89,14 +80,8 @@ def effect(arguments: Namespace) -> None:
 
 
 def risk(arguments: Namespace) -> None:
-    table = options.load_fit(arguments.fit).relative_risk(
-        arguments.term,
-        kind=arguments.kind,
-        threshold=arguments.threshold,
-        baseline=arguments.baseline,
-        adjust=arguments.adjust,
-    )
-    print_table(table, arguments.format)
+    chosen = options.given(arguments, *options.RISK_OPTIONS)
+    print_table(options.load_fit(arguments.fit).relative_risk(**chosen), arguments.format)
 
 
 def ratios(arguments: Namespace) -> None:
@@ -104,4 +89,4 @@ def ratios(arguments: Namespace) -> None:
 
 
 def marginal(arguments: Namespace) -> None:
-    print_table(options.load_fit(arguments.fit).marginal_effects(arguments.columns or None), arguments.format)
+    print_table(options.load_fit(arguments.fit).marginal_effects(arguments.columns), arguments.format)

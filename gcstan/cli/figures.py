@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 _PLOTS = (
     "coefficients, risk, exceedance, priors, rootogram, pit, predicted, convergence, sensitivity, selection"
 )
-_PLOT_OPTIONS = ("term", "kind", "threshold", "baseline", "adjust", "parameters")
 
 
 def add_commands(commands: options.Commands) -> None:
@@ -24,10 +23,7 @@ def add_commands(commands: options.Commands) -> None:
     parser.add_argument("what", metavar="PLOT", nargs="?", default="effects", help=purpose)
     parser.add_argument("--out", required=True, metavar="FILE", help="ending in .png, .pdf or .svg")
     parser.add_argument("--term", help="the map whose risks to draw, if there are several")
-    parser.add_argument("--kind", help="of risk: total (the default) or residual")
-    parser.add_argument("--threshold", type=float, metavar="X", help="for exceedance (default: 1)")
-    parser.add_argument("--baseline", type=float, metavar="X", help="the rate that counts as a risk of 1")
-    parser.add_argument("--adjust", nargs="*", metavar="COLUMN", help="the covariates to standardise for")
+    options.add_risk_options(parser)
     purpose = "one to show in convergence or sensitivity; may be repeated"
     parser.add_argument("--parameter", dest="parameters", action="append", metavar="LABEL", help=purpose)
     _add_shapes(parser)
@@ -54,9 +50,10 @@ def plot(arguments: Namespace) -> None:
 
     check_figure(arguments.out, _inputs(arguments))
     fit = options.load_fit(arguments.fit)
-    given = {name: getattr(arguments, name) for name in _PLOT_OPTIONS} | {"shapes": _shapes(arguments, fit)}
-    figure = fit.plot(arguments.what, **{name: value for name, value in given.items() if value is not None})
-    save_figure(figure, arguments.out, Readers.of(arguments.fit))
+    chosen = options.given(arguments, *options.RISK_OPTIONS, "parameters")
+    if shapes := _shapes(arguments, fit):
+        chosen["shapes"] = shapes
+    save_figure(fit.plot(arguments.what, **chosen), arguments.out, Readers.of(arguments.fit))
 
 
 def report(arguments: Namespace) -> None:
@@ -73,14 +70,7 @@ def _add_shapes(parser: options.Parser) -> None:
         ("layer", "NAME", "the layer of a file that has several"),
         ("graph-encoding", "NAME", "that of the polygons' file, if it declares none or a wrong one"),
     ):
-        group.add_argument(
-            f"--{name}",
-            action="append",
-            default=[],
-            type=options.named,
-            metavar=f"[COLUMN=]{value}",
-            help=purpose,
-        )
+        options.add_pairs(group, name, options.named, f"[COLUMN=]{value}", purpose)
 
 
 def _inputs(arguments: Namespace) -> list[str]:

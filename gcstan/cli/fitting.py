@@ -1,6 +1,7 @@
 """``gcstan fit`` and ``gcstan code``: the commands that start from a formula."""
 
 import json
+import secrets
 import tempfile
 from argparse import Namespace
 from contextlib import suppress
@@ -25,7 +26,7 @@ def add_commands(commands: options.Commands) -> None:
     options.add_format(parser)
     parser.add_argument("--quiet", action="store_true", help="show neither the model nor the progress")
     group = parser.add_argument_group("sampling")
-    group.add_argument("--method", default="nuts", help="nuts (exact; the default), laplace (fast) or gibbs")
+    group.add_argument("--method", help="nuts (exact; the default), laplace (fast) or gibbs")
     for name, meaning in (
         ("seed", "makes the fit repeatable"),
         ("chains", "the number of Markov chains"),
@@ -47,33 +48,15 @@ def _add_model_options(parser: options.Parser) -> None:
     )
     parser.add_argument("data", metavar="DATA", help="a CSV, TSV, Excel or Parquet file")
     group = parser.add_argument_group("model")
-    group.add_argument(
-        "--family",
-        default="gammacount",
-        help="gammacount (the default), poisson or negbinomial, alone or after hurdle_ or zero_inflated_; "
-        "or jittered",
-    )
-    group.add_argument(
-        "--link", default="mean", help="mean (the default), or rate for the GCSA paper's and R-INLA's model"
-    )
-    group.add_argument(
-        "--prior",
-        action="append",
-        default=[],
-        type=options.labelled_prior,
-        metavar="LABEL=PRIOR",
-        help="such as 'alpha=PCDispersion(3)'; may be repeated",
-    )
+    meaning = "gammacount (the default), poisson or negbinomial, alone or after hurdle_ or zero_inflated_"
+    group.add_argument("--family", help=f"{meaning}; or jittered")
+    group.add_argument("--link", help="mean (the default), or rate for the GCSA paper's and R-INLA's model")
+    meaning = "such as 'alpha=PCDispersion(3)'; may be repeated"
+    options.add_pairs(group, "prior", options.labelled_prior, "LABEL=PRIOR", meaning)
     group.add_argument("--dispersion", metavar="FORMULA", help="for the log of the dispersion, such as '~ z'")
     group.add_argument("--zero", metavar="FORMULA", help="for the logit of the probability of zero")
-    group.add_argument(
-        "--suppressed",
-        action="append",
-        default=[],
-        type=options.suppressed_word,
-        metavar="WORD=COUNTS",
-        help="what a word among the counts stands for: '<5=1:4', '100+=100:' or '-=0'; may be repeated",
-    )
+    meaning = "what a word among the counts stands for: '<5=1:4', '100+=100:' or '-=0'; may be repeated"
+    options.add_pairs(group, "suppressed", options.suppressed_word, "WORD=COUNTS", meaning)
 
     group = parser.add_argument_group(
         "maps", "For several maps, repeat an option with COLUMN= before its value."
@@ -87,9 +70,7 @@ def _add_model_options(parser: options.Parser) -> None:
         ("layer", "NAME", "the layer of a file that has several"),
         ("first", "N", "renumber the graph's regions to start at 0 or at 1"),
     ):
-        group.add_argument(
-            f"--{name}", action="append", default=[], type=options.named, metavar=value, help=meaning
-        )
+        options.add_pairs(group, name, options.named, value, meaning)
     options.add_reader_options(parser)
 
 
@@ -97,8 +78,8 @@ def fit(arguments: Namespace) -> int:
     if arguments.out is not None:
         check_destination(arguments.out, FIT, [arguments.data, *(path for _, path in arguments.graph)])
     model = _model(arguments)
-    settings = {name: getattr(arguments, name) for name in ("seed", "chains", "draws", "warmup", "cores")}
-    result = model.fit(arguments.method, progress=not arguments.quiet, **settings)
+    settings = options.given(arguments, "method", "seed", "chains", "draws", "warmup", "cores")
+    result = model.fit(progress=not arguments.quiet, **settings)
     saved = arguments.out is None or _save(result, arguments.out)
     if not arguments.quiet:
         note(f"{model}\n")
@@ -122,12 +103,9 @@ def _model(arguments: Namespace) -> "Model":
         arguments.formula,
         options.table_file(arguments),
         graph=_graphs(arguments),
-        family=arguments.family,
-        link=arguments.link,
         priors=options.unique(arguments.prior, "--prior"),
-        dispersion=arguments.dispersion,
-        zero=arguments.zero,
         suppressed=options.unique(arguments.suppressed, "--suppressed"),
+        **options.given(arguments, "family", "link", "dispersion", "zero"),
     )
 
 
@@ -163,14 +141,10 @@ def _save(result: "Fit", path: str) -> bool:
     else:
         return True
     for folder in (Path(), Path(tempfile.gettempdir()), Path.home()):
-        with (
-            suppress(GcstanError, OSError),
-            tempfile.NamedTemporaryFile(dir=folder, prefix="gcstan-rescued-", suffix=".nc") as placeholder,
-        ):
-            # Only its name is wanted, which no file has once it is closed.
-            placeholder.close()
-            result.save(placeholder.name)
-            note(f"The fit was saved to {placeholder.name} instead.")
+        with suppress(GcstanError, OSError):
+            rescued = folder.absolute() / f"gcstan-rescued-{secrets.token_hex(6)}.nc"
+            result.save(rescued)
+            note(f"The fit was saved to {rescued} instead.")
             return False
     note("The fit could not be saved anywhere else either. Its seed, shown below, repeats it.")
     return False

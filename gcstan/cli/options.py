@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from gcstan.fitted import Fit
     from gcstan.inputs.table import TableFile
 
+RISK_OPTIONS = ("term", "kind", "threshold", "baseline", "adjust")
+
 
 class Parser(argparse.ArgumentParser):
     def parse_known_args(self, args: Iterable[str] | None = None, namespace: Any = None) -> Any:
@@ -44,6 +46,26 @@ def add_table_command(commands: Commands, name: str, run: Run, purpose: str) -> 
     add_fit(parser)
     add_format(parser)
     return parser
+
+
+def add_pairs(
+    group: argparse._ActionsContainer, name: str, split: Callable[[str], object], metavar: str, purpose: str
+) -> None:
+    """An option that may be repeated. ``split`` makes a key and a value of each."""
+    group.add_argument(f"--{name}", action="append", default=[], type=split, metavar=metavar, help=purpose)
+
+
+def add_risk_options(parser: Parser) -> None:
+    parser.add_argument("--kind", help="of risk: total (the default), or residual for the map alone")
+    parser.add_argument("--threshold", type=float, metavar="X", help="for exceedance (default: 1)")
+    parser.add_argument("--baseline", type=float, metavar="X", help="the rate that counts as a risk of 1")
+    purpose = "the covariates to standardise for; none gives crude risks"
+    parser.add_argument("--adjust", nargs="*", metavar="COLUMN", help=purpose)
+
+
+def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """Those of these options that the user set. The defaults are the library's."""
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
 
 
 def add_fit(parser: Parser) -> None:

@@ -32,12 +32,7 @@ def study(arguments: Namespace) -> int:
     refuse_inputs(results, [arguments.study])
     if not arguments.quiet:
         note(f"Results are kept in {results}. If the study stops, the same command resumes it.")
-    table = described.run(
-        results,
-        workers=arguments.workers,
-        cluster=arguments.cluster,
-        retry_failed=arguments.retry_failed,
-        progress=not arguments.quiet,
-    )
+    chosen = options.given(arguments, "workers", "cluster", "retry_failed")
+    table = described.run(results, progress=not arguments.quiet, **chosen)
     print_table(table.set_index(["scenario", "replication"]), arguments.format)
     return int((table["failure"] != "").all())
