@@ -19,11 +19,12 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import peers
+from cmdstanpy import CmdStanModel
 
 import gcstan
 from gcstan.engines.convergence import ess as bulk_ess
 from gcstan.toolchain.build import build
-from gcstan.toolchain.cache import compiled, load_model
+from gcstan.toolchain.cache import compiled
 from gcstan.toolchain.cmdstan import require_cmdstan
 
 HERE = Path(__file__).parent
@@ -70,7 +71,7 @@ def map_data(case, response):
 
 def side_by_side(case, priors, program, data, variables):
     """The smallest bulk ESS over all parameters for each CPU second, with warm-up and all set-up counted."""
-    plain = load_model(program.read_text())
+    plain = CmdStanModel(exe_file=compiled(program.read_text()))
     with clock() as taken:
         run = plain.sample(data, chains=2, seed=1, inits=0.5, show_progress=False)
     draws = np.column_stack([run.stan_variable(name) for name in variables]).reshape(2, 1000, -1)

@@ -34,9 +34,9 @@ def scratch_path(parent: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
-    """A new private folder, by default in the system's temporary folder."""
-    with scratch_path(parent or Path(tempfile.gettempdir())) as folder:
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A new private folder in ``parent``."""
+    with scratch_path(parent) as folder:
         folder.mkdir(0o700)
         yield folder
 

@@ -1,20 +1,18 @@
 """Run one function on many tasks: here, on local processes or on a Dask cluster."""
 
 import threading
-import traceback
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib import import_module
 from itertools import islice
-from numbers import Integral
 from typing import Any
 
 import cloudpickle
 from threadpoolctl import threadpool_limits
 
-from gcstan.errors import GcstanError, ModelError
+from gcstan.errors import GcstanError, ModelError, whole_number
 from gcstan.scratch import remove_abandoned
 
 # A task whose process dies this often is taken to be the cause.
@@ -32,11 +30,10 @@ class Failure:
 
     kind: str
     message: str
-    traceback: str = ""
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
-        return cls(type(error).__name__, str(error), "".join(traceback.format_exception(error)))
+        return cls(type(error).__name__, str(error))
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.message}"
@@ -60,25 +57,23 @@ def run_tasks[Task, Result](
         workers: The number of local processes; by default one for each core. With 1, tasks run right here.
         cluster: A Dask client, a Dask cluster or a scheduler's address, to use instead of local processes.
     """
-    if workers is not None and (
-        isinstance(workers, bool) or not isinstance(workers, Integral) or workers < 1
-    ):
-        raise ModelError(f"workers must be a whole number of at least 1, not {workers!r}.")
+    if workers is not None:
+        whole_number("workers", workers, 1)
     if workers is not None and cluster is not None:
         raise ModelError("Give workers or cluster, not both: a cluster has workers of its own.")
     remove_abandoned()
     tasks = list(tasks)
     if cluster is not None:
         return _on_cluster(_pack(function), tasks, cluster)
-    workers = min(workers or _cores(), len(tasks))
-    return _on_processes(_pack(function), tasks, workers) if workers > 1 else _here(function, tasks)
+    if workers is None:
+        import loky
 
-
-def _cores() -> int:
-    """The cores that this process may use, within a container's or a batch job's allowance."""
-    import loky
-
-    return int(loky.cpu_count())
+        # The cores that this process may use, within a container's or a batch job's allowance.
+        workers = loky.cpu_count()
+    workers = min(workers, len(tasks))
+    if workers > 1:
+        return _on_processes(_pack(function), tasks, workers)
+    return ((task, _attempt(function, task)) for task in tasks)
 
 
 def _pack(function: Callable[..., object]) -> bytes:
@@ -99,13 +94,6 @@ def _attempt[Task, Result](function: Callable[[Task], Result], task: Task) -> Re
 def _attempt_packed(function: bytes, task: bytes) -> Any:
     # Unpacked inside the task, so that a module that the worker lacks is a failure and not a crash.
     return _attempt(cloudpickle.loads(function), cloudpickle.loads(task))
-
-
-def _here[Task, Result](
-    function: Callable[[Task], Result], tasks: list[Task]
-) -> Generator[tuple[Task, Result | Failure]]:
-    for task in tasks:
-        yield task, _attempt(function, task)
 
 
 def _prepare() -> None:

@@ -16,16 +16,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from gcstan.errors import GcstanWarning, ToolchainError
 from gcstan.output import cause
 from gcstan.toolchain.build import FLAGS, SUFFIX, build
 from gcstan.toolchain.cmdstan import require_cmdstan, uninstall_cmdstan
 from gcstan.toolchain.folders import cache_folder, locked
-
-if TYPE_CHECKING:
-    from cmdstanpy import CmdStanModel
 
 SIZE_LIMIT = 500_000_000
 # A program used within the last day may be about to run, so the size limit spares it.
@@ -41,7 +37,6 @@ class Entry:
     key: str
     size: int
     last_used: datetime
-    executable: Path
     source: Path
 
 
@@ -79,13 +74,6 @@ def compiled(source: str, *, progress: bool = False) -> Path:
     return executable
 
 
-def load_model(source: str, *, progress: bool = False) -> "CmdStanModel":
-    """The cached program as a cmdstanpy model."""
-    from cmdstanpy import CmdStanModel
-
-    return CmdStanModel(exe_file=compiled(source, progress=progress))
-
-
 def list_cache() -> list[Entry]:
     """The compiled programs, most recently used first."""
     entries = []
@@ -94,7 +82,7 @@ def list_cache() -> list[Entry]:
         with suppress(FileNotFoundError):
             status = executable.stat()
             used = datetime.fromtimestamp(status.st_mtime)
-            entries.append(Entry(key, status.st_size, used, executable, executable.with_suffix(".stan")))
+            entries.append(Entry(key, status.st_size, used, executable.with_suffix(".stan")))
     return sorted(entries, key=lambda entry: entry.last_used, reverse=True)
 
 

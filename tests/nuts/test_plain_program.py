@@ -10,7 +10,7 @@ import gcstan
 from gcstan.engines.convergence import diagnose
 from gcstan.families import mean_link
 from gcstan.stancode import functions_for
-from gcstan.toolchain.cache import load_model
+from tests.programs import load_model
 from tests.terms.cases import GRAPH, table
 
 pytestmark = pytest.mark.long

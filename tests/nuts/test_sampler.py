@@ -147,7 +147,7 @@ def test_bad_options_are_named(option):
 
 
 def test_cmdstanpy_runs_the_program_and_data_as_they_are():
-    from gcstan.toolchain.cache import load_model
+    from tests.programs import load_model
 
     model = gcstan.Model("y ~ x", regression(5, 2))
     theirs = load_model(model.sampler_code).sample(model.sampler_data, chains=1, seed=1, show_progress=False)

@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -107,7 +108,7 @@ def test_under_nohup_a_closed_terminal_stops_nothing(paused):
 
 def test_a_killed_workers_folder_is_removed(temporary):
     def work(task):
-        with scratch_folder() as folder:
+        with scratch_folder(Path(tempfile.gettempdir())) as folder:
             (folder / "data.json").touch()
             Path(f"started{task}").touch()
             while task or not Path("started1").exists():
@@ -121,7 +122,7 @@ def test_a_killed_workers_folder_is_removed(temporary):
 
 
 def test_a_process_spares_its_own_folder(temporary):
-    with scratch_folder() as folder:
+    with scratch_folder(Path(tempfile.gettempdir())) as folder:
         remove_abandoned()
         assert folder.stat().st_mode & 0o777 == 0o700
     assert not everything()

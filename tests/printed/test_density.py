@@ -9,8 +9,8 @@ import gcstan
 from gcstan.engines.nuts.program import Program
 from gcstan.printed import independent_basis
 from gcstan.terms.smooth import Smooth
-from gcstan.toolchain.cache import load_model
 from tests.printed.cases import MODELS, model, outside_functions
+from tests.programs import load_model
 
 POINTS = 4
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from gcstan.stancode import functions_for, source_folder
-from gcstan.toolchain.cache import load_model
 from tests.priors.cases import ALL
+from tests.programs import load_model
 
 FILES = {file.stem for file in (source_folder("stan") / "priors").glob("*.stan")}
 ARGUMENTS = {

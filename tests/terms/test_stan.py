@@ -5,7 +5,7 @@ import pytest
 
 from gcstan.priors import LKJ, Beta, PCMix, SignedBeta
 from gcstan.stancode import functions_for, source_folder
-from gcstan.toolchain.cache import load_model
+from tests.programs import load_model
 from tests.terms.cases import some_values, term
 
 COVARIANCES = sorted(file.stem for file in (source_folder("stan") / "covariances").iterdir())

@@ -157,7 +157,7 @@ def test_clearing_removes_only_what_gcstan_made(stand_in):
     for path in others:
         path.parent.mkdir(exist_ok=True)
         path.touch()
-    assert [entry.executable for entry in clear_cache(toolchain=True)] == [executable]
+    assert [entry.key for entry in clear_cache(toolchain=True)] == [executable.stem]
     assert list_cache() == []
     assert all(path.exists() for path in others)
 

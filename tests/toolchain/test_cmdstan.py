@@ -7,9 +7,10 @@ import pytest
 
 from gcstan.errors import ToolchainError
 from gcstan.toolchain import install
-from gcstan.toolchain.cache import clear_cache, compiled, load_model
+from gcstan.toolchain.cache import clear_cache, compiled
 from gcstan.toolchain.cmdstan import CmdStan, find_cmdstan, own_prefix, require_cmdstan
 from gcstan.toolchain.doctor import examine
+from tests.programs import load_model
 from tests.toolchain.conftest import write_cmdstan, write_program
 
 
