@@ -80,6 +80,13 @@ class Cholesky:
         root = sparse.diags_array(np.sqrt(self._pivots)) @ lower.T
         return sparse.csr_array(root), self._order, _heights(self._lower.indptr, self._lower.indices)
 
+    def tree(self) -> tuple[Ints, Ints, Ints]:
+        """The order of elimination; and in it, each column's parent or −1, and its off-diagonal count."""
+        starts = self._lower.indptr
+        counts, parents = np.diff(starts), np.full(len(self._order), -1)
+        parents[counts > 0] = self._lower.indices[starts[:-1][counts > 0]]
+        return self._order, parents, counts
+
     def selected_inverse(self) -> Floats:
         """The entries of A⁻¹ on the pattern."""
         return self._symbolic.recursion.run(self._lower.data, self._pivots)[self._symbolic.selection]
