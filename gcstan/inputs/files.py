@@ -20,6 +20,7 @@ MAX_ROWS = 20_000_000
 MAX_COLUMNS = 20_000
 PARQUET = b"PAR1\x15"
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+_OPTION = "encoding= (--encoding, or --graph-encoding for a map)"
 # By the name of pyreadstat's reader.
 STATISTICAL = re.compile(
     rb"(?P<dta><stata_dta>|[\x68-\x73][\x01\x02]\x01)|(?P<sav>\$FL[23])|(?P<sas7bdat>\0{12}\xc2\xea\x81\x60)"
@@ -64,10 +65,13 @@ def decode(content: bytes, path: Path, encoding: str | None) -> str:
     if name is None:
         raise DataError(f"{path.name} is not a text file, nor of another kind that gcstan reads.")
     try:
-        return io.TextIOWrapper(io.BytesIO(content), name).read().removeprefix("\ufeff")
+        text = io.TextIOWrapper(io.BytesIO(content), name).read().removeprefix("\ufeff")
     except (UnicodeError, LookupError) as error:
-        fix = "Use encoding= (--encoding, or --graph-encoding for a map)."
-        raise DataError(f"Cannot read {path.name} as {name} ({error}). {fix}") from None
+        raise DataError(f"Cannot read {path.name} as {name} ({error}). Use {_OPTION}.") from None
+    # Any bytes pass for Windows-1252, so only the user can tell whether the letters are right.
+    if not (encoding or name.lower().startswith("utf") or text.isascii()):
+        warn(f"{path.name} is not Unicode, and was read as Windows-1252. If that is wrong, use {_OPTION}.")
+    return text
 
 
 def read_parquet(content: bytes, path: Path) -> pd.DataFrame:

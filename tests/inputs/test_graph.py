@@ -65,6 +65,7 @@ FILES = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:windows.graph is not Unicode")
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", FILES)
 def test_files(read, name):

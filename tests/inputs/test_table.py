@@ -100,6 +100,7 @@ SAME = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.* is not Unicode")
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", SAME)
 def test_saved_differently_reads_the_same(read, name):
@@ -248,6 +249,11 @@ def test_decimal_commas_between_spaces(read):
 def test_other_alphabets_are_read_with_their_encoding(read, towns, encoding):
     content = joined([["y", "town"], *enumerate(towns.split())]).encode(encoding)
     assert read(content, encoding=encoding)["town"].tolist() == towns.split()
+    with (
+        pytest.raises((GcstanWarning, DataError), match="encoding="),
+        warnings.catch_warnings(action="error"),
+    ):
+        read(content)
 
 
 @pytest.mark.filterwarnings("error")
@@ -265,7 +271,9 @@ def test_other_alphabets_are_read_with_their_encoding(read, towns, encoding):
 )
 def test_western_letters_need_no_option(read, towns):
     content = joined([["y", "town"], *enumerate(towns.split())]).encode("cp1252")
-    assert read(content)["town"].tolist() == towns.split()
+    with pytest.warns(GcstanWarning, match="Windows-1252"):
+        assert read(content)["town"].tolist() == towns.split()
+    assert read(content, encoding="cp1252")["town"].tolist() == towns.split()
 
 
 @pytest.mark.filterwarnings("error")
