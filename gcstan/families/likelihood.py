@@ -96,11 +96,16 @@ class Likelihood(Record):
         return value, np.asarray(slope), np.asarray(curvature)
 
     @np.errstate(all="ignore")
+    def below(self, parameters: Parameters) -> Floats:
+        """P(Y < y) to six digits."""
+        return np.minimum(
+            np.exp(self._interpolated.log_between(0.0, self._range[0] - 1, parameters).value), 1
+        )
+
     def cdf_bounds(self, parameters: Parameters) -> tuple[Floats, Floats]:
         """P(Y < y) and P(Y ≤ y) to six digits; for a censored row, the cdf on either side of its range."""
-        low, _ = self._range
-        below = np.exp(self._interpolated.log_between(0.0, low - 1, parameters).value)
-        return np.minimum(below, 1), np.minimum(below + np.exp(self.log_likelihood_many(parameters)), 1)
+        below = self.below(parameters)
+        return below, np.minimum(below + np.exp(self.log_likelihood_many(parameters)), 1)
 
     @np.errstate(all="ignore")
     def mean(self, parameters: Parameters) -> Floats:

@@ -83,8 +83,8 @@ def make_likelihood(
         "offset(log(E))",
     )
 
-    given = np.broadcast_to(np.asarray(_NONE if censoring is None else censoring).astype(str), counts.shape)
-    kinds = _censoring_codes(given)
+    spelt = np.asarray(_NONE if censoring is None else censoring).astype(str)
+    given, kinds = (np.broadcast_to(each, counts.shape) for each in (spelt, _censoring_codes(spelt)))
     refuse(written & (kinds > _INTERVAL), given, "cens() takes none, left, right or interval (0, -1, 1 or 2)")
     interval, censored = written & (kinds == _INTERVAL), np.isin(kinds, (_LEFT, _RIGHT, _INTERVAL))
     refuse(suppressed & censored, given, f"A suppressed {name!r} has its range, so cens() must say none")

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from gcstan.arrays import Floats, Sparse
 from gcstan.errors import FitError
+from gcstan.families.likelihood import Likelihood
 from gcstan.latent.pattern import Pattern
 from gcstan.latent.prior import LatentPrior
 from gcstan.latent.rows import differences, merge_rows, stack_designs
@@ -122,7 +123,7 @@ class LatentModel:
             if better is None:
                 if not abs(decrement) < ACCEPTABLE:
                     break
-                log_ratio = self.prior.log_determinant(values) - precision.log_determinant
+                log_ratio = float(self.prior.log_determinant(values)) - precision.log_determinant
                 log_marginal = here.objective + (decrement + log_ratio) / 2
                 return Conditional(self, here.coefficients + step, log_marginal, here.slopes, here.weights)
             here = better
@@ -170,13 +171,18 @@ class LatentModel:
         return differences(log_likelihood, links)
 
     def _start(self, penalty: Floats) -> Floats:
-        """Penalised least squares of log(y + ½) with Poisson's weights, and of 0 for other predictors."""
-        counts = self.likelihood.typical + 0.5
-        pattern = self.pattern
-        weights, targets = np.zeros((2, pattern.count // len(counts), len(counts)))
+        """Penalised least squares, with a target of 0 for the further predictors."""
+        pattern, count = self.pattern, len(self.likelihood.weights)
+        weights, targets = np.zeros((2, pattern.count // count, count))
         weights[: len(self.designs)] = self.likelihood.weights
-        weights[0] *= np.minimum(counts, HEAVIEST_START * np.median(counts))
-        targets[0] = np.log(counts) - self._offsets[0]
+        weights[0], targets[0] = starting_rows(self.likelihood, self._offsets[0])
         gradient = pattern.transposed_times((weights * targets).ravel())
         gradient += self.prior.linear_precision @ self.prior.mean
         return self.system.factorise(penalty, weights.ravel()).solve(gradient)
+
+
+def starting_rows(likelihood: Likelihood, offset: Floats) -> tuple[Floats, Floats]:
+    """Poisson's weights, and the targets log(y + ½), for a least-squares start."""
+    counts = likelihood.typical + 0.5
+    weights = likelihood.weights * np.minimum(counts, HEAVIEST_START * np.median(counts))
+    return weights, np.log(counts) - offset

@@ -46,13 +46,13 @@ class LatentPrior:
         self._heights = [root.shape[0] for root in (linear_root, *roots)]
 
     def weights(self, values: Floats) -> Floats:
-        """One for each of ``penalties``."""
-        parts = [block.covariance.weights(values[own]) for block, _, own in self.blocks]
-        return np.concatenate([np.empty(0), *parts])
+        """One for each of ``penalties``. Hyperparameters lie on the last axis."""
+        parts = [block.covariance.weights(values[..., own]) for block, _, own in self.blocks]
+        return np.concatenate([values[..., :0], *parts], axis=-1)
 
-    def log_determinant(self, values: Floats) -> float:
-        parts = (block.covariance.log_determinant(values[own]) for block, _, own in self.blocks)
-        return float(self._linear_log_determinant + sum(parts))
+    def log_determinant(self, values: Floats) -> Floats:
+        parts = (block.covariance.log_determinant(values[..., own]) for block, _, own in self.blocks)
+        return np.asarray(self._linear_log_determinant + sum(parts))
 
     def precision(self, weights: Floats) -> Sparse:
         parts = (weight * penalty for weight, penalty in zip(weights, self.penalties, strict=True))

@@ -1,7 +1,7 @@
 """The rows that enter the likelihood, and its derivatives with respect to their predictors."""
 
 from collections.abc import Callable, Sequence
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 import pandas as pd
@@ -25,13 +25,13 @@ def distinct_rows(designs: list[Sparse], features: Sequence[Floats | Ints], amon
     """Among these rows, the first of each set with equal designs and features, and each row's set."""
     # Equal rows of a design have equal projections, and others do not, down to rounding error.
     rng = np.random.default_rng(0)
-    projections = [design @ rng.normal(size=design.shape[1]) for design in designs for _ in range(2)]
+    projections = (design @ rng.normal(size=design.shape[1]) for design in designs for _ in range(2))
     sets = np.zeros(len(among), dtype=np.int64)
-    for feature in (*projections, *features):
+    for feature in chain(projections, features):
         codes, distinct = pd.factorize(feature[among], use_na_sentinel=False)
         sets, kinds = pd.factorize(sets * len(distinct) + codes)
         if len(kinds) == len(among):
-            break
+            return among, sets
     return among[np.unique(sets, return_index=True)[1]], sets
 
 

@@ -18,6 +18,7 @@ from gcstan.terms.request import Request
 _TREND_SD = 2.5
 # A trend counts as held elsewhere if at most this share of it is new. Months and days differ by less.
 _NEW_SHARE = 0.01
+_ENOUGH_ROWS = 1000
 
 
 class BasisTerm(Term):
@@ -86,19 +87,26 @@ def with_trends[T: BasisTerm](term: T, request: Request, trends: Floats | None =
     """
     data, size = request.context.data, term.expansion.shape[0]
     trends = np.empty((size, 0)) if trends is None else trends
-    held = [request.context.linear_design]
     weights = np.ones(len(data)) if term.by is None else term.by.weights(data)
-    if term.by is not None and term.by.level is None:
+    varying_slope = term.by is not None and term.by.level is None
+    if varying_slope:
         variance = np.cov(weights, aweights=request.context.weights, ddof=0)
         trends = np.column_stack([np.full(size, variance**-0.5), trends])
-    else:
-        held.append(weights[:, None])
     if not trends.size:
         return term
-    for other in request.context.earlier:
-        if isinstance(other, BasisTerm) and other.trend_size:
-            held.append(other.design(data)[:, -other.trend_size :].toarray())
-    trends = trends[:, _new(weights[:, None] * (term.basis(data) @ trends), np.hstack(held))]
+
+    def new_among(rows: slice) -> Mask:
+        part, own = data.iloc[rows], weights[rows, None]
+        held = [request.context.linear_design[rows], *([] if varying_slope else [own])]
+        for other in request.context.earlier:
+            if isinstance(other, BasisTerm) and other.trend_size:
+                held.append(other.design(part)[:, -other.trend_size :].toarray())
+        return _new(own * (term.basis(part) @ trends), np.hstack(held))
+
+    # What is new among some of the rows is new among all, and most trends are.
+    stride = len(data) // _ENOUGH_ROWS
+    if stride < 2 or not new_among(slice(None, None, stride)).all():
+        trends = trends[:, new_among(slice(None))]
     if not trends.size:
         return term
     prior = independent(trends.shape[1]).times(_TREND_SD**-2)
@@ -122,7 +130,7 @@ def _new(candidates: Floats, held: Floats) -> Mask:
     new = np.zeros(rest.shape[1], dtype=bool)
     for j, column in enumerate(rest.T):
         length = np.linalg.norm(column)
-        new[j] = length > least[j]
+        new[j] = length > least[j] > 0
         if new[j]:
             rest[:, j + 1 :] -= np.outer(column, column @ rest[:, j + 1 :] / length**2)
     return new

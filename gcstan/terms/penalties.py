@@ -76,9 +76,10 @@ def indicators(positions: Ints, size: int) -> Sparse:
 def rows_of(values: Floats, columns: Ints, size: int) -> Sparse:
     """A sparse matrix from the same number of entries in every row."""
     rows, width = values.shape
-    matrix = sparse.csr_array(
-        (values.flatten(), columns.flatten(), width * np.arange(rows + 1)), (rows, size)
-    )
+    # Narrow indices spare a quarter of the memory of every design made from this.
+    index = sparse.get_index_dtype(maxval=max(values.size, size))
+    parts = values.flatten(), columns.astype(index).ravel(), width * np.arange(rows + 1, dtype=index)
+    matrix = sparse.csr_array(parts, (rows, size))
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     return matrix

@@ -152,8 +152,8 @@ def _penalise(
     The constraints leave the penalised part with no mean and no trend over the fitted rows.
     """
     rows, shares = request.rows, request.shares
-    positions = [margin.axis.positions(rows) for margin in margins]
-    basis = reduce(row_products, map(Spline.at, margins, positions))
+    bases = [margin.at(margin.axis.positions(rows)) for margin in margins]
+    basis = reduce(row_products, bases)
     null = reduce(np.kron, [margin.null for margin in margins])
     if np.linalg.matrix_rank(basis @ null, rtol=1e-8) < null.shape[1] or len(rows) <= null.shape[1]:
         raise DataError(f"{request.label} has too few distinct points, or they lie on one line.")
@@ -177,8 +177,8 @@ def _penalise(
         for margin, floor in zip(margins, floors, strict=True)
     )
     lines = [
-        np.column_stack([margin.null[:, 0], standardised(margin.null[:, 1:], margin.at(own), shares)])
-        for margin, own in zip(margins, positions, strict=True)
+        np.column_stack([margin.null[:, 0], standardised(margin.null[:, 1:], own, shares)])
+        for margin, own in zip(margins, bases, strict=True)
     ]
     # On uneven knots the free trend follows the values' ranks, so the straight line is a second one.
     straight = [

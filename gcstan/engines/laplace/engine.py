@@ -11,7 +11,8 @@ from tqdm.auto import tqdm
 
 from gcstan.arrays import Floats
 from gcstan.engines.catalogue import LAPLACE
-from gcstan.engines.draws import Draws, Settings
+from gcstan.engines.draws import Draws, Facts, Pointwise, Settings
+from gcstan.engines.laplace import many_rows
 from gcstan.engines.laplace.averages import Averages
 from gcstan.engines.laplace.checks import Checks, problems
 from gcstan.engines.laplace.exploration import explore
@@ -38,47 +39,33 @@ class Approximation:
     target: int
 
     def draws(self, *, pit: bool = True) -> Draws:
-        size, chains = self.spec.size, self.settings.chains or 1
-        usual = (
-            DRAWS
-            if size <= LARGE_MODEL
-            else int(np.clip(MOST_VALUES / size, LAPLACE.fewest_draws, DRAWS / 2))
-        )
-        shape = chains, self.settings.draws or -(-usual // chains)
+        chains, each = _shape(self.spec, self.settings)
         with _threads(self.spec, self.settings):
             rng = np.random.default_rng([self.settings.seed, 1])
-            drawn = joint_draws(self.averages, self.target, shape[0] * shape[1], rng)
-            return self._record(*(values.reshape(*shape, -1) for values in drawn), pit=pit)
+            return self._record(chains, *joint_draws(self.averages, self.target, chains * each, rng), pit=pit)
 
     def marginals(self, count: int) -> tuple[Draws, Floats]:
         """Draws that end after the linear coefficients and are right one at a time; and all the means."""
         drawn = marginal_draws(self.averages, self.target, count, np.random.default_rng(self.settings.seed))
         means = self.averages.coefficient_means[self.target]
-        return self._record(*(values[None] for values in drawn), pit=False), means
+        return self._record(1, *drawn, pit=False), means
 
-    def _record(self, coefficients: Floats, hyperparameters: Floats, *, pit: bool) -> Draws:
-        measures = self.checks.measures(self.target)
-        return Draws(
-            method=LAPLACE.name,
-            seed=self.settings.seed,
-            coefficients=coefficients,
-            hyperparameters=hyperparameters,
-            markov=False,
-            sample_stats={},
-            extras={},
-            facts={
-                "log_marginal_likelihood": float(self.averages.sample.log_evidence[self.target]),
-                "points": len(self.averages.surrogate.points),
-                **measures,
-            },
-            problems=problems(measures),
-            pointwise=self.averages.pointwise(self.target, pit=pit),
-        )
+    def _record(self, chains: int, coefficients: Floats, hyperparameters: Floats, *, pit: bool) -> Draws:
+        facts: Facts = {
+            "log_marginal_likelihood": float(self.averages.sample.log_evidence[self.target]),
+            "points": len(self.averages.surrogate.points),
+            **self.checks.measures(self.target),
+        }
+        pointwise = self.averages.pointwise(self.target, pit=pit)
+        return _record(self.settings, chains, coefficients, hyperparameters, facts, pointwise)
 
 
 def sample(spec: Specification, settings: Settings) -> Draws:
     LAPLACE.require(spec)
-    return _explored([spec], settings)[0].draws()
+    latent, (chains, each) = LatentModel(spec), _shape(spec, settings)
+    with _threads(spec, settings):
+        short = many_rows.approximate(latent, chains * each, np.random.default_rng([settings.seed, 2]))
+    return _record(settings, chains, *short) if short else _explored(latent, [spec], settings)[0].draws()
 
 
 def approximations(specs: Sequence[Specification], settings: Settings) -> Iterator[tuple[int, Approximation]]:
@@ -92,16 +79,42 @@ def approximations(specs: Sequence[Specification], settings: Settings) -> Iterat
             groups.setdefault(repr(spec.predictors[0].linear.priors), []).append(position)
     for positions in groups.values():
         with suppress(FitError):
-            yield from zip(positions, _explored([specs[i] for i in positions], settings), strict=True)
+            group = [specs[i] for i in positions]
+            yield from zip(positions, _explored(LatentModel(group[0]), group, settings), strict=True)
 
 
-def _explored(specs: Sequence[Specification], settings: Settings) -> list[Approximation]:
+def _shape(spec: Specification, settings: Settings) -> tuple[int, int]:
+    """The chains, and the draws in each."""
+    usual = DRAWS
+    if spec.size > LARGE_MODEL:
+        usual = int(np.clip(MOST_VALUES / spec.size, LAPLACE.fewest_draws, DRAWS / 2))
+    chains = settings.chains or 1
+    return chains, settings.draws or -(-usual // chains)
+
+
+def _record(
+    settings: Settings, chains: int, coefficients: Floats, values: Floats, facts: Facts, pointwise: Pointwise
+) -> Draws:
+    shape = chains, len(coefficients) // chains, -1
+    return Draws(
+        method=LAPLACE.name,
+        seed=settings.seed,
+        coefficients=coefficients.reshape(shape),
+        hyperparameters=values.reshape(shape),
+        markov=False,
+        sample_stats={},
+        extras={},
+        facts=facts,
+        problems=problems(facts),
+        pointwise=pointwise,
+    )
+
+
+def _explored(latent: LatentModel, specs: Sequence[Specification], settings: Settings) -> list[Approximation]:
     targets = [tuple(hyperparameter.prior for hyperparameter in spec.hyperparameters) for spec in specs]
     bar = tqdm(desc="Integrating", unit=" points", delay=2, leave=False, disable=not settings.progress)
     with _threads(specs[0], settings), bar:
-        averages = explore(
-            LatentModel(specs[0]), targets, np.random.default_rng([settings.seed, 0]), bar.update
-        )
+        averages = explore(latent, targets, np.random.default_rng([settings.seed, 0]), bar.update)
     checks = Checks(averages)
     return [Approximation(spec, settings, averages, checks, target) for target, spec in enumerate(specs)]
 

@@ -1,14 +1,16 @@
 """Each row's share of DIC, WAIC, CPO and PIT, with its predictor and the hyperparameters integrated out."""
 
 import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import ndtr
 
 from gcstan.arrays import Floats, Ints
 from gcstan.engines.draws import Pointwise
 from gcstan.engines.laplace.propagation import RowSummaries
-from gcstan.engines.laplace.quadrature import gauss_rule
 from gcstan.engines.laplace.surrogate import Surrogate
 from gcstan.families.base import Parameters
+from gcstan.families.likelihood import Likelihood
+from gcstan.latent.model import LatentModel
 
 # A row's leave-one-out figures are marked unreliable if leaving it out moves its predictor by this many
 # standard deviations, or moves this share of the hyperparameters' posterior.
@@ -18,8 +20,10 @@ LARGEST_SHIFT = 0.6
 BLOCK = 200_000
 # The PIT takes the dispersion as fixed within slices of its posterior, of about this sd on the log scale.
 SLICE, MOST_SLICES = 0.15, 4
-# By the larger of a cavity's variance and its site's curvature, the cdf is nearly straight, curved or a step.
-STRAIGHT, CURVED = 0.03, 1.0
+# By the larger of a cavity's variance and its site's curvature, the cdf is straight, nearly so or curved, and
+# takes so many Gauss nodes; or else it is a step.
+FLAT, STRAIGHT, CURVED = 0.003, 0.03, 1.0
+NODES = (1, 2, 5)
 # Nodes across a step, from so many of its widths below it to so many above, and within so many sds.
 STEP_NODES, BELOW, ABOVE, REACH = 12, 6, 5, 4.5
 
@@ -36,8 +40,15 @@ def integrate_rows(surrogate: Surrogate, free: Floats, weights: Floats, *, pit: 
         known = np.array([[field[where] for field in kept] for kept in surrogate.rows], dtype=float)
         rows = RowSummaries(*(mixes @ known.swapaxes(0, 1)))
         parts.append(_mix(surrogate, np.arange(start, min(start + step, count)), rows, free, weights, pit))
-    whole = np.full((len(parts[0]), len(latent.spec.data)), np.nan)
-    whole[:, latent.spec.likelihood.observed] = np.hstack(parts)[:, latent.merged_into]
+    return for_every_row(latent, np.hstack(parts))
+
+
+def for_every_row(latent: LatentModel, fields: Floats) -> Pointwise:
+    """From fields × the distinct observed rows."""
+    if fields.shape[1] == len(latent.spec.data):
+        return Pointwise(*fields)
+    whole = np.full((len(fields), len(latent.spec.data)), np.nan)
+    whole[:, latent.spec.likelihood.observed] = fields[:, latent.merged_into]
     return Pointwise(*whole)
 
 
@@ -74,9 +85,10 @@ def _mix(
     unreliable |= np.abs(without - weights[:, None]).sum(axis=0) / 2 > LARGEST_SHIFT
     below = np.full(len(positions), 0.0 if pit else np.nan)
     slices = _slices(surrogate, free, weights) if pit else []
+    likelihood, eta = surrogate.latent.likelihood.take(positions), surrogate.propagation.eta[positions]
     for nodes, dispersion in slices:
-        own = whole if len(slices) == 1 else cavity(nodes)
-        below += without[nodes].sum(axis=0) * _below(surrogate, positions, dispersion, *own)
+        centre, *rest = whole if len(slices) == 1 else cavity(nodes)
+        below += without[nodes].sum(axis=0) * probability_below(likelihood, dispersion, eta + centre, *rest)
     below = np.minimum(below, -np.expm1(log_cpo))
     return np.array(
         [mean, variance, log_mean, log_cpo, below, np.minimum(below + np.exp(log_cpo), 1), unreliable]
@@ -93,9 +105,8 @@ def _slices(surrogate: Surrogate, free: Floats, weights: Floats) -> list[tuple[I
     return [(nodes, np.exp([np.average(along[nodes], weights=weights[nodes] + 1e-300)])) for nodes in sets]
 
 
-def _below(
-    surrogate: Surrogate,
-    positions: Ints,
+def probability_below(
+    likelihood: Likelihood,
     dispersion: Floats | None,
     centre: Floats,
     sd: Floats,
@@ -103,19 +114,22 @@ def _below(
     curvature: Floats,
 ) -> Floats:
     """P(Y < y), with the predictor drawn from its cavity."""
-    below = np.empty(len(positions))
-    tiers = np.digitize(np.maximum(curvature, sd**2), [STRAIGHT, CURVED])
-    for tier in np.unique(tiers):
+    below = np.empty(len(centre))
+    tiers = np.digitize(np.maximum(curvature, sd**2), [FLAT, STRAIGHT, CURVED])
+    for tier in np.flatnonzero(np.bincount(tiers)):
         own = np.flatnonzero(tiers == tier)
-        if tier < 2:
-            rule = gauss_rule((2, 5)[tier])
-            z, weights = rule.nodes[:, None], rule.weights[:, None]
+        if tier < len(NODES):
+            z, weights = _gauss(NODES[tier])
         else:
             z, weights = _across_step(slope[own] / curvature[own], curvature[own] ** -0.5)
-        eta = surrogate.propagation.eta[positions[own]] + centre[own] + sd[own] * z
-        bounds = surrogate.latent.likelihood.take(positions[own]).cdf_bounds(Parameters(eta, dispersion))
-        below[own] = (weights * bounds[0]).sum(axis=0)
+        parameters = Parameters(centre[own] + sd[own] * z, dispersion)
+        below[own] = (weights * likelihood.take(own).below(parameters)).sum(axis=0)
     return below
+
+
+def _gauss(count: int) -> tuple[Floats, Floats]:
+    nodes, weights = hermegauss(count)
+    return nodes[:, None], weights[:, None] / weights.sum()
 
 
 def _across_step(middle: Floats, width: Floats) -> tuple[Floats, Floats]:

@@ -199,7 +199,7 @@ class Propagation:
         gradient = pattern.transposed_times(slope_change)
         step = precision.solve(gradient)
         pairs = float(gradient @ step - tilted.mean**2 @ (1 / share)) / 2
-        log_ratio = prior.log_determinant(values) - precision.log_determinant
+        log_ratio = float(prior.log_determinant(values)) - precision.log_determinant
         log_marginal = tilted.log_mass @ (1 / share) + prior.kernel(penalty, mean)[0] + log_ratio / 2 + pairs
 
         # The like term for the variances cannot be had cheaply, but this bounds it.

@@ -57,7 +57,7 @@ def joint_draws(
         for block in np.array_split(
             group, -(-len(group) // max(SMALLEST_BLOCK, BLOCK // max(latent.size, 1)))
         ):
-            deviations = precision.deviations(_normals(latent.size, len(block), rng)).T.copy()
+            deviations = precision.deviations(matched_normals(latent.size, len(block), rng)).T.copy()
             means = centre + mixes[block] @ averages.point_means
             coefficients[slots[0, block]] = means + deviations
             coefficients[slots[1, block]] = np.subtract(means, deviations, out=means)
@@ -94,7 +94,7 @@ def _split(groups: list[Ints], free: Floats, importance: Floats, spread: float, 
     return [group for _, group, _ in entries]
 
 
-def _normals(size: int, count: int, rng: np.random.Generator) -> Floats:
+def matched_normals(size: int, count: int, rng: np.random.Generator) -> Floats:
     """Standard normals, with as much of their sample covariance made exact as their number allows."""
     normals = rng.standard_normal((size, count))
     if count >= FEWEST_MATCHED + 2 * size and size <= LARGEST_MATCHED:
