@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 from scipy import linalg
 
+import gcstan
 from gcstan.errors import FitError
 from gcstan.formula.build import build_specification
-from gcstan.latent import fronts, split
+from gcstan.latent import fronts, split, system
 from gcstan.latent.by_blocks import ByBlocks
 from gcstan.latent.by_columns import ByColumns
 from gcstan.latent.model import LatentModel
@@ -111,6 +112,23 @@ def test_blocks_are_chosen_for_space_and_time_but_not_for_a_single_map_or_scatte
         {"y": 1, "region": "", "a": np.arange(4000) // 2, "b": rng.integers(50, size=4000)}
     )
     assert isinstance(build("y ~ (1|a) + (1|b)", data=crossed).system.layout, ByColumns)
+
+
+def test_a_fit_by_blocks_is_the_fit_by_columns(monkeypatch):
+    data = panel(6, 600, level=2.0).assign(t=np.arange(600) % 12)
+    model = gcstan.Model(FORMULAS[3], data, graph=lattice(6), family="poisson")
+    assert isinstance(LatentModel(model.specification).system.layout, ByBlocks)
+    blocks = model.fit("laplace", seed=1, progress=False).draws
+    monkeypatch.setattr(system, "THIN", np.inf)
+    columns = model.fit("laplace", seed=1, progress=False).draws
+
+    assert blocks.facts == pytest.approx(columns.facts, rel=1e-6)
+    np.testing.assert_allclose(blocks.hyperparameters, columns.hyperparameters, rtol=1e-6)
+    np.testing.assert_allclose(blocks.pointwise.log_cpo, columns.pointwise.log_cpo, rtol=1e-5)
+    first, second = blocks.coefficients[0], columns.coefficients[0]
+    np.testing.assert_allclose(first.mean(axis=0), second.mean(axis=0), atol=1e-6)
+    # The same normals give other draws, so the sds differ by their noise of about 2%.
+    np.testing.assert_allclose(first.std(axis=0), second.std(axis=0), rtol=0.12)
 
 
 def test_merged_columns_stay_below_their_parents():
