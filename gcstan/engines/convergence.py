@@ -3,9 +3,10 @@
 Each function takes a chain × draw × parameter array, and gives NaN for a parameter that never moves.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import chdtri
 
 from gcstan.arrays import Floats
 
@@ -15,6 +16,42 @@ MIN_ESS = 400
 
 # ArviZ needs four in each half of a chain.
 _FEWEST_DRAWS = 8
+# How often sound chains may pass the limit for the largest of many R-hats, and the effective draws for each
+# draw that this assumes. NUTS gives about a third for the spreads, which R-hat also compares.
+_FALSE_ALARMS, _EFFICIENCY = 0.01, 0.25
+
+
+class Worst(NamedTuple):
+    """Over all parameters; but ``summary_r_hat`` is over those that the summary shows."""
+
+    bulk_ess: float
+    tail_ess: float
+    summary_r_hat: float
+    r_hat: float
+    r_hat_limit: float
+
+    @property
+    def shortfall(self) -> float:
+        """How many times as many draws are needed. R-hat's excess and 1 / ESS both fall as 1 / draws."""
+        excesses = (self.summary_r_hat - 1) / (MAX_R_HAT - 1), (self.r_hat - 1) / (self.r_hat_limit - 1)
+        return max(MIN_ESS / min(self.bulk_ess, self.tail_ess), *excesses)
+
+
+def worst(summary: Floats, others: Floats) -> Worst:
+    own = np.array(diagnose(summary))
+    bulk, tail, r_hats = np.hstack([own, diagnose(others)])
+    least, largest = (
+        np.fmin.reduce([bulk, tail], axis=1),
+        (np.fmax.reduce(own[2], initial=0), np.fmax.reduce(r_hats)),
+    )
+    return Worst(*map(float, (*least, *largest)), r_hat_limit(*others.shape))
+
+
+def r_hat_limit(chains: int, draws: int, count: int) -> float:
+    """What the largest of ``count`` R-hats reaches by chance. The spread of half-chains' means is χ²."""
+    halves, effective = 2 * max(chains, 2), max(MIN_ESS, _EFFICIENCY * chains * draws)
+    spread = chdtri(halves - 1, _FALSE_ALARMS / max(count, 1)) / (halves - 1)
+    return max(MAX_R_HAT, float(np.sqrt(1 + spread * halves / effective)))
 
 
 def ess(draws: Floats, method: str = "bulk") -> Floats:

@@ -43,9 +43,11 @@ class Facts(TypedDict, total=False):
     stan_code: str
     log_marginal_likelihood: float
     learnt_prior: str
-    # Of Markov chains. The first two cover every coefficient, and not only the summary's.
+    # Of Markov chains. The first four cover every coefficient, and not only the summary's.
     min_ess_bulk: float
+    min_ess_tail: float
     max_r_hat: float
+    r_hat_limit: float
     restarts: int
     thinning: int
     # The Laplace engine's evaluations, and its checks of itself.

@@ -33,10 +33,13 @@ def convergence(draws: Draws, summary: pd.DataFrame) -> tuple[bool, str]:
     faults, good = [], "Approximate posterior: its own checks passed, and there are no chains to converge."
     if draws.markov:
         # NaN, from a chain that never moved, passes through min and max and fails both comparisons.
-        r_hat = np.max([*summary["r_hat"], draws.facts.get("max_r_hat", 0)])
+        r_hat, largest = np.max([*summary["r_hat"], 0]), draws.facts.get("max_r_hat", 0)
+        by_chance = MAX_R_HAT < largest <= draws.facts.get("r_hat_limit", 0)
+        r_hat = r_hat if by_chance else np.max([r_hat, largest])
         ess = np.min([*summary["ess_bulk"], draws.facts.get("min_ess_bulk", np.inf)])
         faults = _chain_faults(draws, r_hat, ess)
-        good = f"Converged: largest R-hat {r_hat:.3f}, smallest bulk ESS {ess:,.0f}"
+        among = f" ({largest:.3f} among all the coefficients, which chance explains)" * by_chance
+        good = f"Converged: largest R-hat {r_hat:.3f}{among}, smallest bulk ESS {ess:,.0f}"
         good += ", no divergences." if "diverging" in draws.sample_stats else "."
     elif (count := np.prod(draws.coefficients.shape[:2])) < MIN_DRAWS:
         faults = [f"its intervals rest on too few draws ({count}); refit with the default number"]
@@ -52,6 +55,8 @@ def _chain_faults(draws: Draws, r_hat: float, ess: float) -> list[str]:
         found.append(f"R-hat reaches {r_hat:.3f} (above {MAX_R_HAT})")
     if not ess >= MIN_ESS:
         found.append(f"bulk ESS falls to {np.floor(ess):,.0f} (below {MIN_ESS})")
+    elif not (ess := min(draws.facts.get("min_ess_tail", ess), ess)) >= MIN_ESS:
+        found.append(f"tail ESS falls to {np.floor(ess):,.0f} (below {MIN_ESS})")
     remedies = []
     if found:
         factor = int(np.clip(np.ceil(1.5 * MIN_ESS / ess), 2, 10)) if ess > 0 else 10

@@ -110,6 +110,8 @@ def test_convergence_verdicts():
         "refit with draws=": {"coefficients": np.ones_like(apart)},
         "ESS falls to 399 ": {"facts": {"min_ess_bulk": 399.9}},
         "R-hat reaches 1.020": {"facts": {"max_r_hat": 1.02}},
+        "R-hat reaches 1.050": {"facts": {"max_r_hat": 1.05, "r_hat_limit": 1.04}},
+        "tail ESS falls to 399 ": {"facts": {"min_ess_tail": 399.9}},
         "2 of 2,000 transitions diverged": {"sample_stats": {"diverging": np.eye(2, 1000)}},
         "Use nuts.": {"markov": False, "problems": ("Use nuts.",)},
     }

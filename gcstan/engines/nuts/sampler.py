@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from gcstan import limits
 from gcstan.arrays import Floats
 from gcstan.engines.catalogue import NUTS
-from gcstan.engines.convergence import MAX_R_HAT, MIN_ESS, ess, r_hat
+from gcstan.engines.convergence import Worst, worst
 from gcstan.engines.draws import Draws, Settings
 from gcstan.engines.nuts.chains import Chain, Job, Runner, running
 from gcstan.engines.nuts.program import Program
@@ -25,7 +25,7 @@ _MOST_NUMBERS = 70_000_000
 # With fewer effective draws for each draw than this, the whitening has failed and more draws are no cure.
 _LEAST_EFFICIENCY = 0.03
 # A little stricter than the limits, to cover effects, which are sums of the coefficients that are checked.
-_TARGET_ESS, _TARGET_R_HAT = 1.1 * MIN_ESS, 1 + 0.95 * (MAX_R_HAT - 1)
+_LARGEST_SHORTFALL = 0.95
 # An extension aims past the estimated need, since falling just short costs a whole round.
 _OVERSHOOT = 1.1
 # Bounds on its growth: a small one does not repay a round's set-up, and a large estimate is mostly noise.
@@ -70,8 +70,7 @@ class _Run:
 
     values: dict[str, Floats]
     onward: list[Job]
-    min_ess: float
-    max_r_hat: float
+    worst: Worst
 
     @property
     def total(self) -> int:
@@ -79,11 +78,7 @@ class _Run:
 
     @property
     def is_sound(self) -> bool:
-        return not (self.values["divergent__"].any() or self.min_ess < _LEAST_EFFICIENCY * self.total)
-
-    @property
-    def has_converged(self) -> bool:
-        return not (self.min_ess < _TARGET_ESS or self.max_r_hat > _TARGET_R_HAT)
+        return not (self.values["divergent__"].any() or self.worst.bulk_ess < _LEAST_EFFICIENCY * self.total)
 
 
 def sample(spec: Specification, settings: Settings) -> Draws:
@@ -119,8 +114,10 @@ def sample(spec: Specification, settings: Settings) -> Draws:
         extras={name: run.values[name] for name in _EXTRAS if run.values[name].size},
         facts={
             "stan_code": program.code,
-            "min_ess_bulk": run.min_ess,
-            "max_r_hat": run.max_r_hat,
+            "min_ess_bulk": run.worst.bulk_ess,
+            "min_ess_tail": run.worst.tail_ess,
+            "max_r_hat": run.worst.r_hat,
+            "r_hat_limit": run.worst.r_hat_limit,
             "restarts": restarts,
             **program.facts,
         },
@@ -185,10 +182,10 @@ def _common_step_size(adapted: list[float], size: int) -> float:
 
 
 def _more_draws(run: _Run, spec: Specification) -> int:
-    """For each chain. Both R-hat's excess over 1 and the inverse of the ESS fall as 1 / draws."""
-    if run.has_converged:
+    """For each chain."""
+    shortfall = run.worst.shortfall / _LARGEST_SHORTFALL
+    if not shortfall > 1:
         return 0
-    shortfall = max(_TARGET_ESS / run.min_ess, (run.max_r_hat - 1) / (MAX_R_HAT - 1))
     most = min(_MOST_DRAWS, max(_MOST_NUMBERS // spec.size, _FIRST_DRAWS))
     wanted = min(np.clip(_OVERSHOOT * shortfall, _LEAST_GROWTH, _MOST_GROWTH) * run.total, most)
     return max(0, int(wanted - run.total) // len(run.onward) // _DRAWS_STEP * _DRAWS_STEP)
@@ -207,10 +204,8 @@ def _run(spec: Specification, runner: Runner, jobs: list[Job], before: _Run | No
     reported = [
         values["coefficients"][..., spec.slices[p.name]] @ p.linear.to_reported.T for p in spec.predictors
     ]
-    sizes, r_hats = np.hstack(
-        [(ess(x), r_hat(x)) for x in (values["coefficients"], values["hyper"], *reported)]
-    )
-    return _Run(values, onward, float(np.fmin.reduce(sizes)), float(np.fmax.reduce(r_hats)))
+    summary = np.concatenate([values["hyper"], *reported], axis=2)
+    return _Run(values, onward, worst(summary, values["coefficients"]))
 
 
 def _onward(job: Job, chain: Chain) -> Job:
