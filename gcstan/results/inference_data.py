@@ -190,7 +190,7 @@ def _claim(label: str, taken: set[str]) -> str:
 def _coordinate(index: pd.Index) -> Any:
     """Numbers and naive dates as they are, and everything else as text, which netCDF can hold."""
     if isinstance(index, pd.MultiIndex):
-        return np.array([", ".join(map(str, point)) for point in index], dtype=object)
+        return pd.Index([", ".join(map(str, point)) for point in index], dtype=object)
     if isinstance(index.dtype, np.dtype) and index.dtype.kind in "iufM":
         return index.to_numpy()
-    return np.array([str(point) for point in index], dtype=object)
+    return pd.Index([str(point) for point in index], dtype=object)
