@@ -42,7 +42,7 @@ __all__ = ["build_specification", "describe", "new_likelihood", "new_rows", "wit
 _BOUNDS = ("lb", "ub")
 # Where a term has an effect for each row, the data can hardly tell its variance from α. Under the usual prior
 # α then drifts above 1, and the effects' intervals come out too short.
-_ALPHA_BESIDE_ROW_EFFECTS = Hyperparameter("alpha", "alpha", PCDispersion(3))
+_ALPHA_BESIDE_ROW_EFFECTS = Hyperparameter("alpha", "alpha", PCDispersion(5))
 # For a step of one spread in a column. The dispersion's is tight, so that it shrinks towards a constant.
 _SLOPE_SDS = {"mean": 2.5, "dispersion": 1.0, "zero": 1.25}
 # Under the rate link the narrow one is needed: small counts have a false mode with α near 0 and the intercept

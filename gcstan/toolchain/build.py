@@ -43,7 +43,7 @@ def build(source: str, cmdstan: CmdStan, executable: Path, *, progress: bool) ->
         options |= {"CXX": compiler.name, **_CONDA_OPTIONS}
         environment |= {"MAKE": str(cmdstan.make), "CONDA_LIBRARIES": str(cmdstan.home.parents[1] / "lib")}
     place = plain_folder(_SAFE_FOR_MAKE, executable.parent, Path(tempfile.gettempdir()))
-    title = "Compiling the Stan program (once for each shape of model)"
+    title = 'Compiling, once for each shape of model (method="laplace" needs no compiler)'
     with (
         # The first build also compiles CmdStan's own parts, which two makes must not do at once.
         nullcontext() if cmdstan.is_built else locked("toolchain"),
