@@ -51,7 +51,7 @@ def simulate(formula, family, rows):
 
 
 def runs_for(rows):
-    return 3 if rows <= 100_000 else 1
+    return 2 if rows <= 100_000 else 1
 
 
 def time_gcstan(formula, truth, family, rows):
@@ -73,7 +73,14 @@ def time_bam(formula, family, rows):
         simulate(formula, family, rows).to_csv(table := Path(folder, "data.csv"), index=False)
         arguments = [table, formula, family, peers.CORES, runs_for(rows)]
         command = ["Rscript", peers.HERE / "bam.R", *map(str, arguments)]
-        run = subprocess.run(command, capture_output=True, text=True, check=True, env=peers.ENVIRONMENT)
+        # BLAS threads help some of its binned fits, and fight with its own in the others.
+        results = [run_bam(command, threads) for threads in {1, peers.CORES if "(" in formula else 1}]
+    return min(results, key=lambda result: result[0])
+
+
+def run_bam(command, blas_threads):
+    environment = peers.ENVIRONMENT | {"OPENBLAS_NUM_THREADS": str(blas_threads)}
+    run = subprocess.run(command, capture_output=True, text=True, check=True, env=environment)
     seconds, *eta = map(float, run.stdout.split("RESULT")[1].split())
     return seconds, np.array(eta)
 

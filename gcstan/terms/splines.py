@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from gcstan.arrays import Floats, Sparse
+from gcstan.arrays import Floats, Ints, Sparse
 from gcstan.errors import GcstanWarning
 from gcstan.record import Record
 from gcstan.terms.axis import Axis
@@ -16,6 +16,7 @@ from gcstan.terms.penalties import differences, rows_of
 _STRETCHES, _CROWDED = 17, 0.25
 # A gap is this many times as wide as the tenth of the values on either side of it.
 _GAP = 10
+_ROWS_IN_CACHE = 8192
 
 
 class Spline(Record):
@@ -43,6 +44,14 @@ class Spline(Record):
     def at(self, positions: Floats) -> Sparse:
         if self.cyclic:
             positions = self.low + (positions - self.low) % (self.high - self.low)
+        heights, columns = np.empty((len(positions), 4)), np.empty((len(positions), 4), np.int32)
+        for start in range(0, len(positions), _ROWS_IN_CACHE):
+            rows = slice(start, start + _ROWS_IN_CACHE)
+            heights[rows], columns[rows] = self._covering(positions[rows])
+        return rows_of(heights, columns, self.size)
+
+    def _covering(self, positions: Floats) -> tuple[Floats, Ints]:
+        """The four B-splines that cover each position: their heights, and which they are."""
         knots, inside = self._padded_knots, np.clip(positions, self.low, self.high)
         first = np.searchsorted(knots[4:-4], inside, "right")
         # De Boor's recurrence. Its last round takes the position itself, which continues the tangent.
@@ -57,7 +66,8 @@ class Spline(Record):
                 raised.append(carried + height - rising)
                 carried = rising
             heights = [*raised, carried]
-        return rows_of(np.column_stack(heights), (first[:, None] + np.arange(4)) % self.size, self.size)
+        columns = (np.arange(self.size)[:, None] + np.arange(4)) % self.size
+        return np.column_stack(heights), columns.take(first, axis=0)
 
     @cached_property
     def _padded_knots(self) -> Floats:

@@ -130,3 +130,10 @@ def test_products_with_the_design_match_plain_algebra(density):
     weights, covariance = rng.normal(size=20_000), np.cov(rng.normal(size=(90, 200)))
     np.testing.assert_allclose(rows.gram(weights), dense.T * weights @ dense, atol=1e-9)
     np.testing.assert_allclose(rows.variances(covariance), np.vecdot(dense @ covariance, dense), atol=1e-9)
+
+
+def test_a_smooth_of_nothing_does_not_end_the_route_however_much_the_rows_say():
+    rng = np.random.default_rng(3)
+    data = pd.DataFrame(rng.uniform(size=(3000, 2)), columns=["x", "z"])
+    data["y"] = rng.poisson(1000 * np.exp(0.5 * np.sin(6 * data["x"])))
+    assert is_taken(gcstan.Model("y ~ s(x) + s(z)", data, family="poisson").specification)

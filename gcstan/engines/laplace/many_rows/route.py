@@ -20,8 +20,9 @@ from gcstan.latent.model import LatentModel
 
 # It is tried with at least so many distinct rows, and so many for each coefficient, up to so many of those.
 FEWEST_ROWS, ROWS_EACH, LARGEST = 1000, 5, 2000
-# Hundreds of dense factorisations pay only if the rows exceed this share of the coefficients' cube.
-ROWS_PER_CUBE = 2e-4
+# Hundreds of dense factorisations pay only if the rows exceed this share of the coefficients' cube, over the
+# square of the number of hyperparameters, with which the other route's passes grow.
+ROWS_PER_CUBE = 2e-3
 # It is given up if a predictor's sd or skewness passes the first of these, if one row's leverage passes the
 # second, or if the terms that it neglects in the log marginal likelihood pass the third.
 LARGEST_SKEWNESS, LARGEST_LEVERAGE, LARGEST_NEGLECTED = 0.3, 0.5, 0.125
@@ -39,7 +40,8 @@ class Result(NamedTuple):
 def approximate(latent: LatentModel, count: int, rng: np.random.Generator) -> Result | None:
     """``count`` draws, or None where this route would be slow or inexact."""
     rows, size = latent.stacked_design.shape
-    factorising = ROWS_PER_CUBE * size**3 if latent.spec.hyperparameters else 0
+    unknown = len(latent.spec.hyperparameters)
+    factorising = ROWS_PER_CUBE * size**3 / max(unknown, 3) ** 2 if unknown else 0
     if not 0 < size <= LARGEST or rows < max(FEWEST_ROWS, ROWS_EACH * size, factorising):
         return None
     observations = Observations(latent.designs["mean"], latent.offsets["mean"], latent.likelihood)

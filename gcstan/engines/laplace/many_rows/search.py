@@ -20,7 +20,7 @@ MAX_ITERATIONS = 30
 # Of any row's predictor: the longest step, and one that may be left in a rough search and in the last.
 LONGEST_MOVE, SHORT_MOVE, SETTLED_MOVE = 2.0, 0.5, 0.06
 # Where a profile is first evaluated, from the starting value on the unconstrained scale.
-NODES = np.array([-12, -7, -4, -2.5, -1.2, 0, 1.2, 2.5, 4, 7, 12])
+NODES = np.array([-16, -11, -7, -4, -2.5, -1.2, 0, 1.2, 2.5, 4, 7, 12])
 # By role, the power of the dispersion in which the log-likelihood is most nearly quadratic; or else its log.
 POWERS = {"shape": -1.0}
 # The window's first and greatest width, and the steps over which its quadratics are believed.
