@@ -40,11 +40,13 @@ class Worst(NamedTuple):
 def worst(summary: Floats, others: Floats) -> Worst:
     own = np.array(diagnose(summary))
     bulk, tail, r_hats = np.hstack([own, diagnose(others)])
-    least, largest = (
-        np.fmin.reduce([bulk, tail], axis=1),
-        (np.fmax.reduce(own[2], initial=0), np.fmax.reduce(r_hats)),
+    return Worst(
+        bulk_ess=float(np.fmin.reduce(bulk)),
+        tail_ess=float(np.fmin.reduce(tail)),
+        summary_r_hat=float(np.fmax.reduce(own[2], initial=0)),
+        r_hat=float(np.fmax.reduce(r_hats)),
+        r_hat_limit=r_hat_limit(*others.shape),
     )
-    return Worst(*map(float, (*least, *largest)), r_hat_limit(*others.shape))
 
 
 def r_hat_limit(chains: int, draws: int, count: int) -> float:

@@ -45,6 +45,7 @@ def case(name: str, shared: Path) -> Specification:
             "gammacount",
         ),
         "smooth_under": ("y ~ s(x) + s(z)", (smooth_counts(300, 2.5, 1.2, 1), None), "gammacount"),
+        "smooth_regular": ("y ~ s(x) + s(z)", (smooth_counts(300, 20, 1.5, 3), None), "gammacount"),
         "smooth_over": ("y ~ s(x) + s(z)", (smooth_counts(1500, 0.7, 1.0, 2), None), "gammacount"),
     }[name]
     return build_specification(formula, data, graph=graph, family=family)
@@ -64,5 +65,6 @@ CASES = (
     "epilepsy_obs",
     "cotton",
     "smooth_under",
+    "smooth_regular",
     "smooth_over",
 )
