@@ -137,3 +137,9 @@ def test_a_smooth_of_nothing_does_not_end_the_route_however_much_the_rows_say():
     data = pd.DataFrame(rng.uniform(size=(3000, 2)), columns=["x", "z"])
     data["y"] = rng.poisson(1000 * np.exp(0.5 * np.sin(6 * data["x"])))
     assert is_taken(gcstan.Model("y ~ s(x) + s(z)", data, family="poisson").specification)
+
+
+def test_the_criteria_do_not_depend_on_the_number_of_draws():
+    spec = specification("no hyperparameter")
+    few, usual = (Fit(spec, engines.run(spec, "laplace", Settings(seed=1, draws=n))) for n in (2, None))
+    assert few.criteria()["waic"] == pytest.approx(usual.criteria()["waic"], abs=0.01)

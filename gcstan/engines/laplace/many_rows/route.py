@@ -26,6 +26,8 @@ ROWS_PER_CUBE = 2e-3
 # It is given up if a predictor's sd or skewness passes the first of these, if one row's leverage passes the
 # second, or if the terms that it neglects in the log marginal likelihood pass the third.
 LARGEST_SKEWNESS, LARGEST_LEVERAGE, LARGEST_NEGLECTED = 0.3, 0.5, 0.125
+# The rows' variances come from the deviations, however few draws are asked for.
+FEWEST_DEVIATIONS = 1000
 # Of the difference that gives the third derivative.
 STEP = 0.02
 
@@ -50,7 +52,7 @@ def approximate(latent: LatentModel, count: int, rng: np.random.Generator) -> Re
             model, profiles = settle(Space(latent), observations)
         except FitError:
             return None
-        sample = importance_sample(model, profiles, (count + 1) // 2, rng)
+        sample = importance_sample(model, profiles, max((count + 1) // 2, FEWEST_DEVIATIONS), rng)
         return _corrected(model, observations, sample, count, rng) if _is_enough(sample) else None
 
 
