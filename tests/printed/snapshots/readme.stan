@@ -509,7 +509,7 @@ transformed parameters {
   vector[N] eta = eta_offset + X * b + smooth_basis * smooth + smooth_trend_basis * smooth_trend + field[field_index];
 }
 model {
-  alpha ~ pc_dispersion(3, 1, 0);
+  alpha ~ pc_dispersion(5, 1, 0);
   b ~ normal(b_mean, b_sd);
   sd_smooth ~ pc_scale(1, 0.01);
   smooth ~ normal(0, sd_smooth);
