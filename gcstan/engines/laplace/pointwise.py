@@ -1,12 +1,12 @@
 """Each row's share of DIC, WAIC, CPO and PIT, with its predictor and the hyperparameters integrated out."""
 
 import numpy as np
-from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import ndtr
 
 from gcstan.arrays import Floats, Ints
 from gcstan.engines.draws import Pointwise
 from gcstan.engines.laplace.propagation import RowSummaries
+from gcstan.engines.laplace.quadrature import gauss_rule
 from gcstan.engines.laplace.surrogate import Surrogate
 from gcstan.families.base import Parameters
 from gcstan.families.likelihood import Likelihood
@@ -119,17 +119,13 @@ def probability_below(
     for tier in np.flatnonzero(np.bincount(tiers)):
         own = np.flatnonzero(tiers == tier)
         if tier < len(NODES):
-            z, weights = _gauss(NODES[tier])
+            rule = gauss_rule(NODES[tier])
+            z, weights = rule.nodes[:, None], rule.weights[:, None]
         else:
             z, weights = _across_step(slope[own] / curvature[own], curvature[own] ** -0.5)
         parameters = Parameters(centre[own] + sd[own] * z, dispersion)
         below[own] = (weights * likelihood.take(own).below(parameters)).sum(axis=0)
     return below
-
-
-def _gauss(count: int) -> tuple[Floats, Floats]:
-    nodes, weights = hermegauss(count)
-    return nodes[:, None], weights[:, None] / weights.sum()
 
 
 def _across_step(middle: Floats, width: Floats) -> tuple[Floats, Floats]:

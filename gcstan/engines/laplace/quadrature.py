@@ -60,7 +60,7 @@ def gauss_rule(count: int, tolerance: float = np.inf) -> Rule:
     """Checked by the two highest Hermite coefficients that it can see."""
     nodes, weights = hermite_e.hermegauss(count)
     weights /= weights.sum()
-    norms = np.sqrt([[factorial(count - 2)], [factorial(count - 1)]])
+    norms = np.sqrt([[factorial(degree)] for degree in range(count)[-2:]])
     return Rule(nodes, weights, hermite_e.hermevander(nodes, count - 1).T[-2:] * weights / norms / tolerance)
 
 
