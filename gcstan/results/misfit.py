@@ -1,4 +1,4 @@
-"""Whether the model describes the counts: their dispersion, zeros and tails, and each smooth's basis.
+"""Whether the model describes the counts: their dispersion, zeros, tails and independence, and each basis.
 
 Under one draw of the parameters, the counts' randomised probability integral transforms are independent and
 uniform if the model is right (Johnson 2007). Each statistic is standardised on that footing and averaged over
@@ -10,12 +10,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import bdtrc, ndtri
+from scipy.special import bdtrc
 
 from gcstan.arrays import Floats, Ints
 from gcstan.families.base import Parameters
 from gcstan.families.registry import Family
+from gcstan.results.autocorrelation import correlated
 from gcstan.results.covariates import splines_of
+from gcstan.results.residuals import normal_scores, some_observations, transforms
 from gcstan.results.rows import RowDraws
 from gcstan.terms.basis import BasisTerm
 
@@ -45,7 +47,7 @@ class _Residuals:
 
     @cached_property
     def normal(self) -> Floats:
-        return np.asarray(ndtri(np.clip(self.uniform, 1e-10, 1 - 1e-10)))
+        return normal_scores(self.uniform)
 
     @cached_property
     def spread(self) -> int:
@@ -65,23 +67,15 @@ def misfit(rows: RowDraws) -> str:
     residuals = _residuals(rows)
     # Only the first is told, as it causes the later ones: outliers lower α, and the rest then look regular.
     counts = _too_wide(residuals) or _trend(residuals) or _tails(residuals) or _too_narrow(residuals)
-    return " ".join(filter(None, [*_bases(residuals), counts, _zeros(residuals), _jitter(residuals)]))
+    findings = [*_bases(residuals), *correlated(rows), counts, _zeros(residuals), _jitter(residuals)]
+    return " ".join(filter(None, findings))
 
 
 def _residuals(rows: RowDraws) -> _Residuals:
     rng = np.random.default_rng([rows.draws.seed, *b"misfit"])
     weights = rows.likelihood.weights * rows.likelihood.observed
-    if np.any(weights != np.round(weights)):
-        # Such a row is one observation, whatever its weight, so it may be drawn only once.
-        weights = weights / weights.max()
-    weights = weights * min(1.0, _MOST_OBSERVATIONS / float(weights.sum()))
-    distinct = np.flatnonzero(copies := np.floor(weights + rng.uniform(size=len(weights))).astype(int))
-    rows, repeated = rows.thinned(_DRAWS), np.repeat(np.arange(len(distinct)), copies[distinct])
-    low, high = (
-        end[:, repeated] for end in rows.likelihood.take(distinct).cdf_bounds(rows.parameters(distinct))
-    )
-    positions = distinct[repeated]
-    return _Residuals(rows, positions, rows.parameters(positions), low + rng.random(low.shape) * (high - low))
+    rows, positions = rows.thinned(_DRAWS), some_observations(weights, _MOST_OBSERVATIONS, rng)
+    return _Residuals(rows, positions, rows.parameters(positions), transforms(rows, positions, rng))
 
 
 def _chi_square_score(ratio: Floats, freedom: int) -> float:
