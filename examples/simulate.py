@@ -1,4 +1,4 @@
-"""Simulate the example in examples/data: under-dispersed counts on the map of an imaginary island.
+"""Simulate examples/data: under-dispersed counts on the map of an imaginary island, and in a field trial.
 
 python examples/simulate.py [FOLDER]
 """
@@ -58,6 +58,20 @@ def draw_counts(rate, rng):
     return (waits.cumsum(axis=1) <= 1).sum(axis=1)
 
 
+def draw_trial(rng):
+    """Lines of a table of pods on plants of three varieties, at five doses of a fertiliser, in six blocks."""
+    block, variety, dose = np.indices((6, 3, 5)).reshape(3, -1)
+    effect = np.array([0.1, 0.2, 0.35])[variety] * dose / 2 + rng.normal(0, 0.1, 6)[block]
+    rows = zip(
+        block + 1,
+        np.array(list("abc"))[variety],
+        dose / 2,
+        draw_counts(10 * np.exp(effect), rng),
+        strict=True,
+    )
+    return ["block,variety,dose,pods", *(",".join(map(str, row)) for row in rows)]
+
+
 def main(folder):
     rng = np.random.default_rng(SEED)
     centres, outlines, neighbours = draw_island(rng)
@@ -81,6 +95,7 @@ def main(folder):
 
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "districts.csv").write_text("\n".join(table) + "\n")
+    (folder / "plants.csv").write_text("\n".join(draw_trial(rng)) + "\n")
     (folder / "districts.graph").write_text("\n".join(graph) + "\n")
     (folder / "districts.geojson").write_text(json.dumps(collection, separators=(",", ":")) + "\n")
 

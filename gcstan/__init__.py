@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from gcstan.inputs.table import read_table
     from gcstan.model import Model, fit
     from gcstan.results.compare import compare
+    from gcstan.results.standardisation import expected_counts
     from gcstan.studies.scenario import Scenario
     from gcstan.studies.study import Study
     from gcstan.studies.studyfile import read_study
@@ -26,6 +27,7 @@ __all__ = [
     "Scenario",
     "Study",
     "compare",
+    "expected_counts",
     "fit",
     "gammacount",
     "load",
@@ -45,6 +47,7 @@ _HOMES = {
     "Scenario": "studies.scenario",
     "Study": "studies.study",
     "compare": "results.compare",
+    "expected_counts": "results.standardisation",
     "fit": "model",
     "gammacount": "families.distribution",
     "load": "fitted",

@@ -18,6 +18,8 @@ CHAINS = 256
 DRAWS = 1_000_000
 # In any one array of draws, at 8 bytes each.
 VALUES = 600_000_000
+# That are simulated one by one, in every draw, for a total.
+SIMULATED_COUNTS = 2_000_000
 FOLDS = 10_000
 STUDY_FITS = 1_000_000
 

@@ -152,9 +152,39 @@ def fit(
     dispersion: str | None = None,
     zero: str | None = None,
     suppressed: Suppressed | None = None,
-    **options: Any,
+    method: str = "nuts",
+    seed: int | None = None,
+    chains: int | None = None,
+    draws: int | None = None,
+    warmup: int | None = None,
+    progress: bool = True,
+    cores: int | None = None,
 ) -> Fit:
-    """Build a `Model` and fit it. ``options`` are those of `Model.fit`, such as ``method`` and ``seed``."""
+    """Build a `Model` and fit it.
+
+    Args:
+        formula: Such as ``"deaths ~ s(smoking) + mrf(region) + offset(log(expected))"``.
+        data: A DataFrame, or the path of a CSV, TSV, Excel or Parquet file.
+        graph: Neighbours, in any form that ``read_graph`` takes; for several maps, a dict by column.
+        family: ``gammacount``, ``poisson`` or ``negbinomial``, alone or after ``hurdle_`` or
+            ``zero_inflated_``; or ``jittered``.
+        link: ``mean``: exp η is the expected count. ``rate``: it is the gamma-count's event rate.
+        priors: Priors, or their spellings, by label. ``"sd"`` sets every scale and ``"slopes"`` every slope.
+        dispersion: A formula such as ``"~ z"`` for the log of the dispersion.
+        zero: A formula for the logit of a hurdle's or an inflation's probability of zero.
+        suppressed: Words in the response's column, and the counts that they stand for: ``{"<5": (1, 4)}``.
+        method: ``nuts`` (exact), ``laplace`` (fast, with no compiler) or ``gibbs`` (for ``jittered``).
+        seed: Makes the fit repeatable. The one used is kept in the fit.
+        chains: The number of Markov chains.
+        draws: Draws to keep from each chain. By default NUTS goes on until it has converged.
+        warmup: Iterations to discard from each chain.
+        progress: Show progress on standard error.
+        cores: The most chains to run at once; by default, one for each core.
+
+    >>> dose = gcstan.fit("pods ~ dose", plants, method="laplace", seed=1)
+    >>> dose.summary().index.tolist()
+    ['Intercept', 'dose', 'alpha']
+    """
     model = Model(
         formula,
         data,
@@ -166,7 +196,9 @@ def fit(
         zero=zero,
         suppressed=suppressed,
     )
-    return model.fit(**options)
+    return model.fit(
+        method, seed=seed, chains=chains, draws=draws, warmup=warmup, progress=progress, cores=cores
+    )
 
 
 def _seed(seed: int | None) -> int:

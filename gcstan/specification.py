@@ -143,4 +143,10 @@ class Specification(Record):
 
     def without(self, rows: Mask) -> "Specification":
         """The same terms and priors, with these rows' responses hidden."""
-        return replace(self, likelihood=self.likelihood.without(rows))
+        return self.with_likelihood(self.likelihood.without(rows))
+
+    def with_likelihood(self, likelihood: Likelihood) -> "Specification":
+        """For other responses or weights of the same rows, whose designs are not built again."""
+        other = replace(self, likelihood=likelihood)
+        vars(other).update(designs=self.designs, offsets=self.offsets)
+        return other

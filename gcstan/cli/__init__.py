@@ -19,7 +19,7 @@ from gcstan.errors import FitError, GcstanError, GcstanWarning, ToolchainError
 from gcstan.output import cause
 from gcstan.scratch import remove_abandoned
 
-MODULES = ("fitting", "estimates", "checking", "figures", "study", "installation")
+MODULES = ("fitting", "estimates", "predictions", "checking", "figures", "study", "installation")
 
 
 def build_parser() -> Parser:

@@ -1,4 +1,4 @@
-"""The commands that print what a saved fit estimates."""
+"""The commands that print what a saved fit says of its parameters and terms."""
 
 from argparse import Namespace
 from typing import TYPE_CHECKING
@@ -12,42 +12,35 @@ if TYPE_CHECKING:
 
 
 def add_commands(commands: options.Commands) -> None:
-    parser = options.add_table_command(commands, "summary", summary, "print a saved fit's summary")
+    parser = options.add_estimate_command(commands, "summary", summary, "print a saved fit's summary")
     parser.add_argument("--model", action="store_true", help="also describe the terms, maps and priors")
 
-    parser = options.add_table_command(commands, "predict", predict, "predict the fitted rows, or new ones")
-    parser.add_argument("data", metavar="DATA", nargs="?", help="a table of new rows")
-    parser.add_argument("--kind", default="mean", help="mean (the default), rate, link or count")
-    options.add_reader_options(parser)
-
-    parser = options.add_table_command(
+    parser = options.add_estimate_command(
         commands, "effect", effect, "print a term's effect at each region, level or grid point"
     )
     parser.add_argument(
         "term", metavar="TERM", nargs="?", help="such as 's(x)'; optional if there is only one"
     )
+    purpose = "the points to show, such as 25,30; repeat it with COLUMN= for a term of two columns"
+    options.add_pairs(parser, "at", options.point, "[COLUMN=]VALUES", purpose)
+    options.add_pairs(parser, "reference", options.point, "[COLUMN=]VALUE", "the point to compare with")
+    parser.add_argument("--scale", help="link (the default), or ratio for the exponential")
 
-    parser = options.add_table_command(commands, "risk", risk, "print each region's relative risk")
-    parser.add_argument("term", metavar="TERM", nargs="?", help="the map, if there are several")
-    options.add_risk_options(parser)
-
-    options.add_table_command(commands, "ratios", ratios, "print the rate ratio of each slope")
-
-    parser = options.add_table_command(
-        commands, "marginal", marginal, "print each column's average effect on the expected count"
-    )
-    parser.add_argument("columns", metavar="COLUMN", nargs="*", help="by default, all")
+    parser = options.add_estimate_command(commands, "ratios", ratios, "print the rate ratio of each slope")
+    purpose = "a step other than one unit, such as smoking=0.1; may be repeated"
+    options.add_pairs(parser, "per", options.labelled_number, "SLOPE=STEP", purpose)
 
 
-def print_summary(fit: "Fit", form: str) -> None:
+def print_summary(fit: "Fit", form: str, **interval: float) -> None:
     from gcstan.results.display import as_text, heading
 
+    table = fit.summary(**interval)
     try:
         if form == "table":
-            show(as_text(fit.specification, fit.draws, fit.summary()))
+            show(as_text(fit.specification, fit.draws, table))
         else:
             note("\n".join(heading(fit.specification, fit.draws)))
-            print_table(fit.summary(), form)
+            print_table(table, form)
     finally:
         # Whoever reads only the first lines through a pipe still needs the verdicts.
         note(f"\n{fit.verdicts}")
@@ -57,15 +50,13 @@ def summary(arguments: Namespace) -> None:
     from gcstan.fitted import load
     from gcstan.formula.build import describe
 
+    if arguments.draws:
+        print_table(options.load_fit(arguments.fit).parameter_draws(), arguments.format)
+        return
     fit = load(arguments.fit)
     if arguments.model:
         (show if arguments.format == "table" else note)(f"{describe(fit.specification)}\n")
-    print_summary(fit, arguments.format)
-
-
-def predict(arguments: Namespace) -> None:
-    new = None if arguments.data is None else options.table_file(arguments)
-    print_table(options.load_fit(arguments.fit).predict(new, arguments.kind), arguments.format)
+    print_summary(fit, arguments.format, **options.given(arguments, "prob"))
 
 
 def effect(arguments: Namespace) -> None:
@@ -76,17 +67,15 @@ def effect(arguments: Namespace) -> None:
             if fit.terms
             else "This model has only linear terms, which 'gcstan summary' shows."
         )
-    print_table(fit.effect(arguments.term or fit.terms[0]), arguments.format)
-
-
-def risk(arguments: Namespace) -> None:
-    chosen = options.given(arguments, *options.RISK_OPTIONS)
-    print_table(options.load_fit(arguments.fit).relative_risk(**chosen), arguments.format)
+    chosen = options.given(arguments, "scale", "prob", "draws")
+    for name in ("at", "reference"):
+        points = options.unique(getattr(arguments, name), f"--{name}")
+        if None in points and len(points) > 1:
+            raise ModelError(f"With several columns, write each as --{name} COLUMN=VALUES.")
+        chosen[name] = points.get(None, points or None)
+    print_table(fit.effect(arguments.term or fit.terms[0], **chosen), arguments.format)
 
 
 def ratios(arguments: Namespace) -> None:
-    print_table(options.load_fit(arguments.fit).rate_ratios(), arguments.format)
-
-
-def marginal(arguments: Namespace) -> None:
-    print_table(options.load_fit(arguments.fit).marginal_effects(arguments.columns), arguments.format)
+    per, chosen = options.unique(arguments.per, "--per"), options.given(arguments, "prob", "draws")
+    print_table(options.load_fit(arguments.fit).rate_ratios(per, **chosen), arguments.format)

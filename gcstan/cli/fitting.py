@@ -24,6 +24,7 @@ def add_commands(commands: options.Commands) -> None:
     _add_model_options(parser)
     parser.add_argument("--out", metavar="FILE", help="save the fit for the other commands, such as fit.nc")
     options.add_format(parser)
+    options.add_prob(parser)
     parser.add_argument("--quiet", action="store_true", help="show neither the model nor the progress")
     group = parser.add_argument_group("sampling")
     group.add_argument("--method", help="nuts (exact; the default), laplace (fast) or gibbs")
@@ -55,8 +56,7 @@ def _add_model_options(parser: options.Parser) -> None:
     options.add_pairs(group, "prior", options.labelled_prior, "LABEL=PRIOR", meaning)
     group.add_argument("--dispersion", metavar="FORMULA", help="for the log of the dispersion, such as '~ z'")
     group.add_argument("--zero", metavar="FORMULA", help="for the logit of the probability of zero")
-    meaning = "what a word among the counts stands for: '<5=1:4', '100+=100:' or '-=0'; may be repeated"
-    options.add_pairs(group, "suppressed", options.suppressed_word, "WORD=COUNTS", meaning)
+    options.add_suppressed(group)
 
     group = parser.add_argument_group(
         "maps", "For several maps, repeat an option with COLUMN= before its value."
@@ -77,13 +77,18 @@ def _add_model_options(parser: options.Parser) -> None:
 def fit(arguments: Namespace) -> int:
     if arguments.out is not None:
         check_destination(arguments.out, FIT, [arguments.data, *(path for _, path in arguments.graph)])
+    if arguments.prob is not None:
+        from gcstan.results.tables import levels
+
+        # A mistake must show before the fit, which may take long.
+        levels(arguments.prob)
     model = _model(arguments)
     settings = options.given(arguments, "method", "seed", "chains", "draws", "warmup", "cores")
     result = model.fit(progress=not arguments.quiet, **settings)
     saved = arguments.out is None or _save(result, arguments.out)
     if not arguments.quiet:
         note(f"{model}\n")
-    print_summary(result, arguments.format)
+    print_summary(result, arguments.format, **options.given(arguments, "prob"))
     return 0 if saved else 1
 
 

@@ -1,6 +1,7 @@
 """What the commands share in taking their arguments."""
 
 import argparse
+import csv
 import re
 import sys
 from collections.abc import Callable, Iterable
@@ -19,10 +20,11 @@ RISK_OPTIONS = ("term", "kind", "threshold", "baseline", "adjust")
 
 class Parser(argparse.ArgumentParser):
     def parse_known_args(self, args: Iterable[str] | None = None, namespace: Any = None) -> Any:
-        # argparse would take the value of --suppressed '-=0' for an option.
+        # argparse would take the value of --suppressed '-=0', or of --at -5,0, for an option.
         joined: list[str] = []
         for text in sys.argv[1:] if args is None else args:
-            joined.append(f"{joined.pop()}={text}" if joined[-1:] == ["--suppressed"] else text)
+            takes_it = joined[-1:] in (["--suppressed"], ["--at"])
+            joined.append(f"{joined.pop()}={text}" if takes_it else text)
         return super().parse_known_args(joined, namespace)
 
     def error(self, message: str) -> NoReturn:
@@ -46,6 +48,25 @@ def add_table_command(commands: Commands, name: str, run: Run, purpose: str) -> 
     add_fit(parser)
     add_format(parser)
     return parser
+
+
+def add_estimate_command(commands: Commands, name: str, run: Run, purpose: str) -> Parser:
+    """Register a command that prints summaries of a saved fit's draws."""
+    parser = add_table_command(commands, name, run, purpose)
+    add_prob(parser)
+    parser.add_argument(
+        "--draws", action="store_true", help="print the draws, one a row, not their summaries"
+    )
+    return parser
+
+
+def add_prob(parser: Parser) -> None:
+    parser.add_argument("--prob", type=float, metavar="P", help="what an interval holds (default: 0.95)")
+
+
+def add_suppressed(group: argparse._ActionsContainer) -> None:
+    meaning = "what a word among the counts stands for: '<5=1:4', '100+=100:' or '-=0'; may be repeated"
+    add_pairs(group, "suppressed", suppressed_word, "WORD=COUNTS", meaning)
 
 
 def add_pairs(
@@ -102,14 +123,42 @@ def load_fit(path: str) -> "Fit":
     return fit
 
 
-def labelled_prior(text: str) -> tuple[str, str]:
-    """Split LABEL=PRIOR at the first = outside brackets; both sides may hold others."""
+def _labelled(text: str, form: str | None = None) -> tuple[Any, str]:
+    """Split at the first = outside brackets. Without a ``form`` to ask for, the label may be absent."""
     depth = 0
     for place, character in enumerate(text):
         depth += (character in "([") - (character in ")]")
         if character == "=" and depth == 0:
             return text[:place].strip(), text[place + 1 :].strip()
-    raise argparse.ArgumentTypeError(f"write LABEL=PRIOR, such as 'alpha=PCDispersion(3)', not {text!r}")
+    if form is None:
+        return None, text
+    raise argparse.ArgumentTypeError(f"write {form}, not {text!r}")
+
+
+def labelled_prior(text: str) -> tuple[str, str]:
+    return _labelled(text, "LABEL=PRIOR, such as 'alpha=PCDispersion(3)'")
+
+
+def labelled_number(text: str) -> tuple[str, float]:
+    label, value = _labelled(text, "LABEL=NUMBER, such as smoking=0.1")
+    try:
+        return label, float(value)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{value!r} in {text!r} is not a number") from None
+
+
+def setting(text: str, form: str | None = "COLUMN=VALUE, such as dose=2") -> tuple[Any, str | list[str]]:
+    """A column and one value, or a list of them if there are commas outside double quotes."""
+    column, values = _labelled(text, form)
+    found = [
+        value.strip() for value in next(csv.reader([" ".join(values.splitlines())], skipinitialspace=True))
+    ]
+    return column, found[0] if len(found) == 1 else found
+
+
+def point(text: str) -> tuple[str | None, str | list[str]]:
+    """A `setting` whose column may go without saying."""
+    return setting(text, None)
 
 
 def suppressed_word(text: str) -> tuple[str, tuple[int, int | None]]:

@@ -23,7 +23,7 @@ class GammaCountDistribution:
     ``alpha`` = 1 is Poisson; above 1 is under-dispersed, and below 1 over-dispersed. ``rate`` is not the
     mean; the method ``rate`` finds it from one. Arguments broadcast, and invalid parameters give NaN.
 
-    >>> round(float(gammacount.mean(5, 1)), 3)
+    >>> round(float(gcstan.gammacount.mean(5, 1)), 3)
     0.592
     """
 

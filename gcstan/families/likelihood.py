@@ -7,8 +7,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from gcstan.arrays import Floats, Ints, Mask
-from gcstan.families.base import Counts, Distribution, LogProbability, Parameters
+from gcstan.families.base import Counts, Distribution, LogProbability, Parameters, pick
 from gcstan.families.interpolated import LOOSE, TIGHT
+from gcstan.families.ranges import quantile
 from gcstan.families.registry import Family
 from gcstan.families.wrappers import Truncated
 from gcstan.record import Record
@@ -51,6 +52,11 @@ class Likelihood(Record):
     @property
     def plain(self) -> bool:
         return not (self.family.has_zero or self.censored.any() or self.truncated.any())
+
+    @cached_property
+    def has_plain_mean(self) -> bool:
+        """Whether E[Y] is exp η in every row."""
+        return self.family.models_mean and not (self.family.has_zero or self.truncated.any())
 
     @property
     def key(self) -> Floats:
@@ -95,12 +101,21 @@ class Likelihood(Record):
             slope, curvature = slope + np.zeros_like(value), curvature + np.zeros_like(value)
         return value, np.asarray(slope), np.asarray(curvature)
 
-    @np.errstate(all="ignore")
     def below(self, parameters: Parameters) -> Floats:
         """P(Y < y) to six digits."""
-        return np.minimum(
-            np.exp(self._interpolated.log_between(0.0, self._range[0] - 1, parameters).value), 1
-        )
+        return self.cdf(self._range[0] - 1, parameters)
+
+    @np.errstate(all="ignore")
+    def cdf(self, counts: Floats, parameters: Parameters) -> Floats:
+        """P(Y ≤ count) to six digits, for a whole number in each row."""
+        return np.minimum(np.exp(self._interpolated.log_between(0.0, counts, parameters).value), 1)
+
+    @np.errstate(all="ignore")
+    def quantile(self, levels: Floats, parameters: Parameters) -> Floats:
+        """The least count whose cdf reaches each level."""
+        whole = np.ones(np.broadcast_shapes(np.shape(levels), parameters.shape, self.lb.shape), bool)
+        levels, lb, ub = (pick(values, whole) for values in (levels, self.lb, self.ub))
+        return quantile(self.family.distribution(), levels, lb, ub, parameters.at(whole)).reshape(whole.shape)
 
     def cdf_bounds(self, parameters: Parameters) -> tuple[Floats, Floats]:
         """P(Y < y) and P(Y ≤ y) to six digits; for a censored row, the cdf on either side of its range."""

@@ -55,6 +55,11 @@ class Family(Record):
         return self.kind.by_mean is not None and self.link == "rate"
 
     @property
+    def models_mean(self) -> bool:
+        """Whether exp η is the mean, before any hurdle, inflation or truncation."""
+        return self.solves_for_rate or self.kind.distribution.rate_is_mean
+
+    @property
     def solves_for_rate(self) -> bool:
         return self.kind.by_mean is not None and self.link == "mean"
 

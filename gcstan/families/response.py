@@ -41,6 +41,7 @@ def make_likelihood(
     weighting: str = "frequency",
     ranges: Floats | None = None,
     unexposed: Mapping[str, Mask] | None = None,
+    fitting: bool = True,
     name: str = "y",
     where: Callable[[Mask], str] = _by_position,
 ) -> Likelihood:
@@ -50,6 +51,7 @@ def make_likelihood(
     ``right`` (1) is Y > y and ``interval`` (2) is y < Y ≤ upper.
     ``ranges`` has the least and the most of each suppressed count, and NaN for the other rows.
     ``unexposed`` has the rows in which an offset's exposure is zero, by the offset's text.
+    Unless they are for ``fitting``, the counts need not say anything of a rate.
     """
     counts = np.array(counts, dtype=float)
     least, most = np.full((2, *counts.shape), np.nan) if ranges is None else ranges
@@ -115,13 +117,13 @@ def make_likelihood(
     low, high = np.maximum(low, lb), np.minimum(high, ub)
     refuse(low > high, counts, f"The response {name!r} must lie within the bounds of trunc()")
     counts = np.where(suppressed, low, counts)
-    if (written | suppressed).any() and not observed.any():
+    if fitting and (written | suppressed).any() and not observed.any():
         raise DataError("The exposure is zero in every row with a count, so there is nothing to fit.")
 
     counted = observed & (weights > 0)
-    if observed.any() and not counted.any():
+    if fitting and observed.any() and not counted.any():
         raise DataError("Every weight is zero, so there is nothing to fit.")
-    if counted.any() and np.all(high[counted] == 0):
+    if fitting and counted.any() and np.all(high[counted] == 0):
         raise DataError(f"The response {name!r} is zero in every row, so its rate cannot be estimated.")
     if weighting == "survey" and counted.any():
         # They then sum to Kish's effective sample size, whatever their scale.

@@ -1,6 +1,6 @@
 """Assemble a specification from formulas, a table, graphs and priors, and read new rows for it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,7 +16,7 @@ from gcstan.families.likelihood import Likelihood
 from gcstan.families.registry import Family, get_family
 from gcstan.families.response import make_likelihood
 from gcstan.formula.assignment import Priors, read_priors, with_priors
-from gcstan.formula.columns import dot_terms, id_columns, model_table, table_like
+from gcstan.formula.columns import dot_terms, id_columns, model_table, table_like, text_columns
 from gcstan.formula.description import describe
 from gcstan.formula.exposure import check_offset
 from gcstan.formula.maps import Maps
@@ -37,7 +37,15 @@ from gcstan.terms.request import Call
 from gcstan.terms.saturation import terms_for_each_row
 from gcstan.terms.sizes import check_group_effects
 
-__all__ = ["build_specification", "describe", "new_likelihood", "new_rows", "with_priors"]
+__all__ = [
+    "build_specification",
+    "describe",
+    "has_bounds",
+    "new_counts",
+    "new_likelihood",
+    "new_rows",
+    "with_priors",
+]
 
 _BOUNDS = ("lb", "ub")
 # Where a term has an effect for each row, the data can hardly tell its variance from α. Under the usual prior
@@ -108,15 +116,35 @@ def build_specification(
     return with_priors(spec, stated)
 
 
-def new_rows(spec: Specification, new: TableSource) -> pd.DataFrame:
-    """Rows to predict, checked and typed like the fitted ones. Their counts, if any, are not read."""
+def new_rows(spec: Specification, new: TableSource, keep: Sequence[str] = ()) -> pd.DataFrame:
+    """Rows to predict, checked and typed like the fitted ones. Their counts, if any, are not read.
+
+    The columns in ``keep`` come too, even if the model reads none of them.
+    """
     parts: list[Linear | Term] = [*(predictor.linear for predictor in spec.predictors), *spec.terms]
     groups = dict.fromkeys(term.factors for term in spec.terms if hasattr(term, "factors"))
     required = {column for part in parts for column in part.columns}
     response = read_formula(spec.formulas["mean"])[0]
     needed = required.union(*(option.columns for key, option in response.options.items() if key in _BOUNDS))
-    unread = [column for column in response.counts.columns if column in spec.data and column not in needed]
-    return table_like(spec.data.drop(columns=unread), new, required, groups)
+    return table_like(spec.data[[c for c in spec.data if c in needed]], new, required, groups, keep)
+
+
+def new_counts(
+    spec: Specification, new: TableSource, suppressed: Suppressed | None
+) -> tuple[pd.DataFrame, Likelihood]:
+    """New rows with their counts, censoring and weights, read as the fitted ones were."""
+    response = read_formula(spec.formulas["mean"])[0]
+    source, ranges = _read(new, text_columns(spec.data), response, suppressed)
+    rows, table = new_rows(spec, source), model_table(source, response, [], [], ())
+    for column in table.columns.difference(rows.columns):
+        rows[column] = table[column].array
+    exposures = list(spec.predictors[0].linear.offsets)
+    return rows, _likelihood(spec.likelihood.family, response, rows, ranges, exposures, fitting=False)
+
+
+def has_bounds(spec: Specification) -> bool:
+    """Whether the response is under trunc()."""
+    return any(key in _BOUNDS for key in read_formula(spec.formulas["mean"])[0].options)
 
 
 def new_likelihood(spec: Specification, rows: pd.DataFrame) -> Likelihood:
@@ -161,6 +189,8 @@ def _likelihood(
     table: pd.DataFrame,
     ranges: Floats | None,
     exposures: list[Expression],
+    *,
+    fitting: bool = True,
 ) -> Likelihood:
     name = response.counts.name
     counts = response.counts.learn(table).numbers(table, finite=False)
@@ -181,6 +211,7 @@ def _likelihood(
         weighting=response.weighting,
         ranges=ranges,
         unexposed={offset.text: unexposed([offset], table) for offset in exposures},
+        fitting=fitting,
         name=name,
         where=partial(where, table),
         **values,

@@ -101,17 +101,24 @@ def model_table(
     return _assembled(source, columns, covariates)
 
 
+def text_columns(fitted: pd.DataFrame) -> set[str]:
+    """Those that a file of new rows must keep as they are written."""
+    return {column for column, dtype in fitted.dtypes.items() if dtype.kind == "O"}
+
+
 def table_like(
     fitted: pd.DataFrame,
     source: table.TableSource,
     required: Collection[str],
     groups: Collection[tuple[str, ...]] = (),
+    keep: Collection[str] = (),
 ) -> pd.DataFrame:
     """New rows, typed as the fitted ones are. Columns not ``required`` may be absent or have gaps.
 
-    Each of ``groups`` lists the columns whose combinations may be new.
+    Each of ``groups`` lists the columns whose combinations may be new. Those in ``keep`` come as they are,
+    unless they are fitted ones.
     """
-    text = {column for column, dtype in fitted.dtypes.items() if dtype.kind == "O"}
+    text = text_columns(fitted)
     new = table.read_table(source, text=text)
     columns: dict[str, object] = {}
     for column in fitted.columns:
@@ -129,6 +136,7 @@ def table_like(
             columns[column] = table.typed(new, column).array
         else:
             columns[column] = table.numbers(new, column)
+    columns |= {column: table.require_column(new, column).array for column in keep if column not in columns}
     rows = _assembled(new, columns, required)
     for factors in groups:
         announce_new_groups(fitted, rows, factors)

@@ -42,9 +42,8 @@ def matched_ids(fitted: pd.DataFrame, new: pd.DataFrame, column: str) -> pd.Seri
 
 
 def announce_new_groups(fitted: pd.DataFrame, new: pd.DataFrame, factors: Collection[str]) -> None:
-    before, now = (
-        pd.MultiIndex.from_arrays([table.labels(rows, f) for f in factors]) for rows in (fitted, new)
-    )
+    distinct = (rows[list(factors)].drop_duplicates() for rows in (fitted, new))
+    before, now = (pd.MultiIndex.from_arrays([table.labels(rows, f) for f in factors]) for rows in distinct)
     if unseen := [":".join(key) for key in now.unique().difference(before, sort=False)]:
         warn(
             f"{len(unseen):,} of the {now.nunique():,} groups of {':'.join(factors)} in the new rows "

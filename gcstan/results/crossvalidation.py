@@ -1,5 +1,6 @@
 """Cross-validation by refitting. The terms, graph and priors stay as they are; only responses are hidden."""
 
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import closing
@@ -15,22 +16,22 @@ from gcstan import engines, limits
 from gcstan.arrays import Floats, Ints
 from gcstan.engines.draws import Pointwise, Settings
 from gcstan.errors import DataError, FitError, GcstanWarning, ModelError, some
-from gcstan.families.base import Parameters
-from gcstan.families.likelihood import Likelihood
 from gcstan.latent.rows import merge_rows
-from gcstan.results.criteria import MOST_REPEATED, standard_error, unreliable_rows
+from gcstan.results.criteria import MOST_REPEATED, unreliable_rows
 from gcstan.results.integrated import Integrator
-from gcstan.results.pareto import log_mean_exp
-from gcstan.results.prediction import simulated_counts
 from gcstan.results.rows import RowDraws
+from gcstan.results.scores import TOO_FEW_DRAWS, CrossValidation, held_out, warn_of_outliers
+from gcstan.results.subgroups import per_row
 from gcstan.results.summary import summary
-from gcstan.results.tables import COLUMNS, describe
+from gcstan.results.tables import PROB
 from gcstan.results.verdicts import convergence
 from gcstan.specification import Specification
 from gcstan.tasks import Failure, run_tasks
 
-# A log density that rests on fewer effective draws is integrated, and on still fewer it is flagged.
-_ENOUGH_DRAWS, _TOO_FEW_DRAWS = 100, 5
+# A log density that rests on fewer effective draws is integrated.
+_ENOUGH_DRAWS = 100
+# Starting processes and sending them the model pays only if the folds take longer than this.
+_QUICK_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -39,39 +40,6 @@ class Fold:
     positions: Ints
     # How many of each row's observations are held out.
     weights: Floats
-
-
-@dataclass(frozen=True, repr=False)
-class CrossValidation:
-    """``rows`` has each held-out row's fold, count, predictive distribution and log predictive density."""
-
-    rows: pd.DataFrame
-
-    def summary(self) -> pd.Series:
-        """``elpd`` and its ``se``, the 95% intervals' ``coverage`` and length, ``rmse`` and ``mae``."""
-        weights, log_density = self.rows["weight"].to_numpy(), self.rows["log_density"].to_numpy()
-        # A censored count has no value to compare with a prediction.
-        exact = self.rows[self.rows["observed"].notna()]
-        errors = exact["observed"] - exact["mean"]
-
-        def average(values: pd.Series) -> float:
-            return float(np.average(values, weights=exact["weight"])) if len(exact) else np.nan
-
-        figures = {
-            "observations": weights.sum(),
-            "elpd": weights @ log_density,
-            "se": standard_error(log_density, weights),
-            "coverage": average(exact["observed"].between(exact["q2.5"], exact["q97.5"])),
-            "interval_length": average(exact["q97.5"] - exact["q2.5"]),
-            "rmse": np.sqrt(average(errors**2)),
-            "mae": average(errors.abs()),
-        }
-        return pd.Series(figures, name="value")
-
-    def __repr__(self) -> str:
-        return (
-            f"Cross-validation, {self.rows['fold'].nunique()} fold(s)\n{self.summary().round(3).to_string()}"
-        )
 
 
 def make_folds(
@@ -86,12 +54,12 @@ def make_folds(
     if hold_out is not None:
         if folds is not None or by is not None:
             raise ModelError("Give either hold_out, or folds and by.")
-        mask = _per_row(spec, hold_out, "hold_out")
+        mask = per_row(spec.data, hold_out, "hold_out")
         if not pd.api.types.is_bool_dtype(mask):
             raise DataError("hold_out must be True or False for each row, such as data['year'] > 2020.")
         made = [_fold("hold-out", weights * mask.to_numpy(dtype=bool))]
     elif by is not None:
-        made = _grouped(_per_row(spec, by, "by"), weights, folds, np.random.default_rng(seed))
+        made = _grouped(per_row(spec.data, by, "by"), weights, folds, np.random.default_rng(seed))
     else:
         made = _random(weights, 10 if folds is None else folds, np.random.default_rng(seed))
     if not all(0 < fold.weights.sum() < weights.sum() for fold in made):
@@ -100,18 +68,18 @@ def make_folds(
 
 
 def cross_validate(
-    spec: Specification, folds: list[Fold], method: str, settings: Settings, workers: int | None, cluster: Any
+    spec: Specification,
+    folds: list[Fold],
+    method: str,
+    settings: Settings,
+    workers: int | None,
+    cluster: Any,
+    prob: float,
 ) -> CrossValidation:
-    rows = _refit_all(spec, folds, method, settings, workers, cluster)
+    rows = _refit_all(spec, folds, method, settings, workers, cluster, prob)
     rows = rows.set_axis(spec.data.index[rows.index])
-    if len(labels := rows.index[rows["unreliable"]]):
-        warnings.warn(
-            f"The counts of {len(labels)} rows ({some(labels)}) lie so far from their predictions that their "
-            "log densities rest on a few draws, and elpd may be too low.",
-            GcstanWarning,
-            stacklevel=3,
-        )
-    return CrossValidation(rows)
+    warn_of_outliers(rows.index[rows["unreliable"]])
+    return CrossValidation(rows, prob)
 
 
 def refit_unreliable(spec: Specification, pointwise: Pointwise, method: str, seed: int) -> Pointwise:
@@ -129,23 +97,6 @@ def refit_unreliable(spec: Specification, pointwise: Pointwise, method: str, see
     for name, values in changes.items():
         values[flagged] = held[name]
     return replace(pointwise, **changes)
-
-
-def _per_row(spec: Specification, source: str | ArrayLike, name: str) -> pd.Series:
-    if isinstance(source, str):
-        if source not in spec.data:
-            raise DataError(
-                f"The model reads no column {source!r}. Pass its values: {name}=data[{source!r}]."
-            )
-        return spec.data[source]
-    if np.shape(source) != (len(spec.data),):
-        raise DataError(f"{name} needs one value for each of the {len(spec.data)} fitted rows.")
-    if isinstance(source, pd.Series) and not source.index.equals(spec.data.index):
-        raise DataError(f"{name} is not indexed like the fitted rows. Reorder it, or pass a plain array.")
-    values = pd.Series(source)
-    if values.isna().any():
-        raise DataError(f"{name} is missing in rows {some(spec.data.index[values.isna().to_numpy()])}.")
-    return values
 
 
 def _fold(label: object, held: Floats) -> Fold:
@@ -196,21 +147,33 @@ def _dealt(copies: Ints, folds: int, rng: np.random.Generator) -> Iterator[Ints]
 
 
 def _refit_all(
-    spec: Specification, folds: list[Fold], method: str, settings: Settings, workers: int | None, cluster: Any
+    spec: Specification,
+    folds: list[Fold],
+    method: str,
+    settings: Settings,
+    workers: int | None,
+    cluster: Any,
+    prob: float = PROB,
 ) -> pd.DataFrame:
     """Every fold's held-out rows, indexed and sorted by position."""
     engines.check(spec, method, settings)
-    engine = engines.named(method)
-    if workers is None and cluster is None and len(spec.data) < engine.quick_rows:
-        workers = 1
-    settings = replace(settings, cores=None if workers == 1 or len(folds) == 1 else 1)
-    refit = partial(_refit, spec, folds, method, settings)
-    tables = {}
-    with closing(run_tasks(refit, range(len(folds)), workers=workers, cluster=cluster)) as results:
-        for number, held in results:
-            if isinstance(held, Failure):
-                raise FitError(f"The refit without {some([folds[number].label])} failed. {held.message}")
-            tables[number] = held
+    engine, tables = engines.named(method), {}
+
+    def run(numbers: range, workers: int | None) -> None:
+        own = replace(settings, cores=None if workers == 1 or len(folds) == 1 else 1)
+        refit = partial(_refit, spec, folds, method, own, prob)
+        with closing(run_tasks(refit, numbers, workers=workers, cluster=cluster)) as results:
+            for number, held in results:
+                if isinstance(held, Failure):
+                    raise FitError(f"The refit without {some([folds[number].label])} failed. {held.message}")
+                tables[number] = held
+
+    if workers is None and cluster is None and engine.quick_rows:
+        # An engine that can be quick shows with the first fold whether it is. The results are the same.
+        start = time.perf_counter()
+        run(range(1), 1)
+        workers = 1 if (time.perf_counter() - start) * (len(folds) - 1) < _QUICK_SECONDS else None
+    run(range(len(tables), len(folds)), workers)
     if doubtful := [fold.label for i, fold in enumerate(folds) if not tables[i]["trustworthy"].all()]:
         message = f"The refits without {some(doubtful)} failed their checks. {engine.remedy}"
         warnings.warn(message, GcstanWarning, 4)
@@ -218,55 +181,37 @@ def _refit_all(
 
 
 def _refit(
-    spec: Specification, folds: list[Fold], method: str, settings: Settings, number: int
+    spec: Specification, folds: list[Fold], method: str, settings: Settings, prob: float, number: int
 ) -> pd.DataFrame:
     fold, kept = folds[number], np.array(spec.likelihood.weights)
     kept[fold.positions] -= fold.weights
-    weighted = replace(spec, likelihood=spec.likelihood.reweighted(kept))
+    weighted = spec.with_likelihood(spec.likelihood.reweighted(kept))
     seeded = replace(settings, seed=(settings.seed + number + 1) % 2**31)
     draws = engines.run(weighted.without(kept <= 0), method, seeded)
     rows = RowDraws.fitted(weighted, draws)
-    held = pd.concat(
-        _predicted(rows, fold.positions[where], likelihood, parameters)
-        for where, likelihood, parameters in rows.chunks(fold.positions)
-    )
+    held, effective = held_out(rows.take(fold.positions), prob, sum(len(own.positions) for own in folds))
+    log_density, effective = _integrated(rows, fold.positions, np.array([held["log_density"], effective]))
     held.insert(0, "fold", [fold.label] * len(held))
-    log_density, effective = _log_densities(rows, fold.positions)
-    return held.assign(
+    return held.set_axis(fold.positions).assign(
         log_density=log_density,
-        pit_high=np.minimum(held["pit_low"] + np.exp(log_density), 1),
+        pit_high=np.minimum(held["pit_low"].to_numpy() + np.exp(log_density), 1),
         weight=fold.weights,
-        unreliable=~(effective >= _TOO_FEW_DRAWS),
+        unreliable=~(effective >= TOO_FEW_DRAWS),
         trustworthy=convergence(draws, summary(spec, draws))[0],
     )
 
 
-def _predicted(
-    rows: RowDraws, positions: Ints, likelihood: Likelihood, parameters: Parameters
-) -> pd.DataFrame:
-    counts = simulated_counts(rows, positions, parameters, np.zeros(len(positions), int))
-    table = pd.DataFrame(describe(counts, discrete=True), positions, COLUMNS)
-    table.insert(0, "observed", np.where(likelihood.censored, np.nan, likelihood.low))
-    return table.assign(
-        mean=likelihood.mean(parameters).mean(axis=0),
-        pit_low=likelihood.cdf_bounds(parameters)[0].mean(axis=0),
-    )
-
-
-def _log_densities(rows: RowDraws, held: Ints) -> Floats:
-    """Each held-out count's log predictive density, and the effective number of draws behind it.
+def _integrated(rows: RowDraws, held: Ints, figures: Floats) -> Floats:
+    """Improve on the held-out counts' log predictive densities, and the effective draws behind them.
 
     The mean over draws misses a count whose likelihood peaks where few draws fall. There η is integrated out.
     """
-    figures = np.hstack(
-        [log_mean_exp(likelihood.log_likelihood_many(values)) for _, likelihood, values in rows.chunks(held)]
-    )
     doubtful = np.flatnonzero(~(figures[1] >= min(_ENOUGH_DRAWS, len(rows.coefficients) / 4)))
     if len(doubtful):
         positions, sets = merge_rows(rows.specification)
         own = sets[np.searchsorted(np.flatnonzero(rows.likelihood.observed), held[doubtful])]
         distinct, copies = np.unique(own, return_inverse=True)
         integrated, plain = Integrator(rows, positions).predict(distinct)[:, copies], figures[1, doubtful]
-        better = np.isfinite(integrated[0]) & ~(plain > np.maximum(integrated[1], _TOO_FEW_DRAWS))
+        better = np.isfinite(integrated[0]) & ~(plain > np.maximum(integrated[1], TOO_FEW_DRAWS))
         figures[:, doubtful[better]] = integrated[:, better]
     return figures

@@ -1,5 +1,6 @@
 """A fit as text and as HTML."""
 
+from collections.abc import Sequence
 from html import escape
 
 import pandas as pd
@@ -9,6 +10,8 @@ from gcstan.engines.draws import Draws
 from gcstan.errors import some
 from gcstan.results.verdicts import Verdicts
 from gcstan.specification import Specification
+
+_MOST_SLOPES, _SLOPES_SHOWN = 30, 15
 
 
 def heading(spec: Specification, draws: Draws) -> list[str]:
@@ -43,14 +46,26 @@ def rounded(summary: pd.DataFrame) -> pd.DataFrame:
     return shown.apply(lambda column: column.map(formats.get(column.name, "{:.4g}").format))
 
 
-def as_text(spec: Specification, draws: Draws, summary: pd.DataFrame) -> str:
-    return "\n".join([*heading(spec, draws), "", rounded(summary).to_string()])
+def brief(spec: Specification, summary: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Of many slopes only the clearest, and then a line that says so."""
+    labels = [label for p in spec.predictors for label in p.linear.labels if not label.endswith("Intercept")]
+    if len(labels) <= _MOST_SLOPES:
+        return summary, []
+    slopes = summary.loc[labels]
+    hidden = (slopes["mean"] / slopes["sd"]).abs().sort_values(ascending=False).index[_SLOPES_SHOWN:]
+    note = f"The {_SLOPES_SHOWN} of {len(labels):,} slopes that are most sds from 0. summary() has them all."
+    return summary.drop(hidden), [note]
+
+
+def as_text(spec: Specification, draws: Draws, summary: pd.DataFrame, notes: Sequence[str] = ()) -> str:
+    return "\n".join([*heading(spec, draws), "", rounded(summary).to_string(), *notes])
 
 
 def as_html(spec: Specification, draws: Draws, summary: pd.DataFrame, verdicts: Verdicts) -> str:
     *formulas, facts = map(escape, heading(spec, draws))
     head = "".join(f"<code>{formula}</code><br>" for formula in formulas)
-    foot = "<br>".join(map(escape, filter(None, verdicts)))
+    summary, notes = brief(spec, summary)
+    foot = "<br>".join(map(escape, filter(None, [*notes, *verdicts])))
     # The classes keep a notebook's MathJax from reading dollar signs in names.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p>{head}{facts}</p>'

@@ -18,7 +18,7 @@ from gcstan.results.criteria import observations
 from gcstan.results.deferred import Deferred, lazily
 from gcstan.results.effects import effect_draws
 from gcstan.results.influence import coefficient_priors
-from gcstan.results.prediction import all_draws
+from gcstan.results.quantities import all_draws
 from gcstan.results.rows import RowDraws
 from gcstan.results.summary import parameter_draws
 from gcstan.results.tables import pooled

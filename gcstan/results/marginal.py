@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -12,13 +11,15 @@ from gcstan.errors import ModelError, some
 from gcstan.expressions.expression import Expression
 from gcstan.expressions.functions import function_name
 from gcstan.inputs.origin import warn
-from gcstan.results.covariates import covariates, linear_variables
+from gcstan.results.covariates import covariates
+from gcstan.results.estimate import POSITIVE, Estimate
 from gcstan.results.rows import RowDraws
-from gcstan.results.tables import table
+from gcstan.results.settings import levels_of, totals_at
+from gcstan.results.subgroups import subgroups
+from gcstan.results.totals import Weighted, totals
 from gcstan.specification import Specification
 from gcstan.terms.basis import BasisTerm
 from gcstan.terms.groups import GroupEffects
-from gcstan.terms.linear import NotEstimable
 from gcstan.terms.smooth import Smooth, TensorSmooth
 
 # A difference moves no standardised column of the design by more than about this, which bounds its error.
@@ -27,7 +28,7 @@ _MOST_SHORTENINGS = 12
 _JUMPING_FUNCTIONS = ("C", "sign", "floor", "ceil", "round")
 
 
-def marginal_effects(rows: RowDraws, columns: Sequence[str] | None) -> pd.DataFrame:
+def marginal_effects(rows: RowDraws, columns: Sequence[str] | None) -> Estimate:
     """A slope for each number that the model is smooth in, and contrasts for factors and indicators."""
     spec, data = rows.specification, rows.data
     expressions = covariates(spec)
@@ -52,9 +53,9 @@ def marginal_effects(rows: RowDraws, columns: Sequence[str] | None) -> pd.DataFr
     }
     if not effects:
         raise ModelError("The model has no factor or smoothly entering number whose effect can be estimated.")
-    stacked = np.column_stack(list(effects.values()))
+    averages = np.column_stack(list(effects.values())) / rows.likelihood.weights.sum()
     index = pd.MultiIndex.from_tuples(list(effects), names=["column", "contrast"])
-    return table(stacked, index).assign(p_positive=np.mean(stacked > 0, axis=0))
+    return Estimate.of(averages, index, chance=POSITIVE)
 
 
 def _ids_and_times(spec: Specification) -> set[str]:
@@ -82,14 +83,15 @@ def _slope(rows: RowDraws, column: str) -> Iterator[tuple[str, Floats]]:
         # Steps stay inside the fitted range, where every transform is defined.
         steps = pd.Series(shares, values.index) * (high - low)
         below, above = (values - steps).clip(lower=low), (values + steps).clip(upper=high)
-        before, after = _changed(rows, column, below), _changed(rows, column, above)
+        before, after = rows.changed({column: below.array}), rows.changed({column: above.array})
         # Near zero, log(x) and its kin need steps that are small beside the value too.
         excess = _largest_moves(before, after) / _STEP
         if excess.max() < 5:
             break
         shares = shares / np.where(excess > 2, excess, 1)
     weights = rows.likelihood.weights / np.asarray((above - below) / unit, dtype=float)
-    yield "per day" if is_date else "per unit", _total(after, weights) - _total(before, weights)
+    change = totals([Weighted(after, weights), Weighted(before, -weights)], subgroups(rows.data, None))
+    yield "per day" if is_date else "per unit", change[:, 0]
 
 
 def _largest_moves(before: RowDraws, after: RowDraws) -> Floats:
@@ -101,32 +103,11 @@ def _largest_moves(before: RowDraws, after: RowDraws) -> Floats:
 
 
 def _between_levels(rows: RowDraws, column: str) -> Iterator[tuple[str, Floats]]:
-    levels, everywhere = rows.data[column].drop_duplicates().sort_values(), np.zeros(len(rows.data), int)
-    for variable in linear_variables(rows.specification):
-        if variable.levels is not None and variable.expression.column == column:
-            levels = levels.iloc[np.argsort(variable.columns(levels.to_frame(), False).argmax(axis=0))]
-            break
-    totals = {}
-    for i in range(len(levels)):
-        with suppress(NotEstimable):
-            totals[i] = _total(
-                _changed(rows, column, levels.array.take(everywhere + i)), rows.likelihood.weights
-            )
-    for i, level in enumerate(levels.iloc[1:], start=1):
-        if {0, i} <= totals.keys():
-            yield f"{level} - {levels.iloc[0]}", totals[i] - totals[0]
+    levels = levels_of(rows, column)
+    first, *others = totals_at(rows, levels.to_frame(), subgroups(rows.data, None))[:, 0].T
+    for level, total in zip(levels.iloc[1:], others, strict=True):
+        label = f"{level} - {levels.iloc[0]}"
+        if np.isnan(total[0] - first[0]):
+            warn(f"The contrast {label} of {column!r} needs cells that the fit did not see.")
         else:
-            warn(
-                f"The contrast {level} - {levels.iloc[0]} of {column!r} needs cells that the fit did not see."
-            )
-
-
-def _changed(rows: RowDraws, column: str, values: object) -> RowDraws:
-    data = rows.data.copy(deep=False)
-    data[column] = values
-    return RowDraws.of(rows.specification, rows.draws, data, rows.likelihood)
-
-
-def _total(rows: RowDraws, weights: Floats) -> Floats:
-    """Draws of the rows' means, weighted, summed and divided by the sample size."""
-    return rows.totals(weights / rows.likelihood.weights.sum(), np.zeros(len(weights), int), 1)[:, 0]
+            yield label, total - first

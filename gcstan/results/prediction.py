@@ -1,65 +1,107 @@
-"""Predictions for fitted and new rows."""
+"""Predictions for rows one by one, and their totals."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
+from gcstan import limits
 from gcstan.arrays import Floats, Ints
 from gcstan.errors import ModelError
-from gcstan.families.base import Parameters
+from gcstan.results import many_counts, many_rows
+from gcstan.results.estimate import Chance, Estimate, figures
+from gcstan.results.quantities import all_draws, copy_numbers, predicted
 from gcstan.results.rows import RowDraws
-from gcstan.results.tables import COLUMNS, describe
+from gcstan.results.subgroups import By, Subgroups, subgroups
+from gcstan.results.tables import columns, number
+from gcstan.results.totals import EXACT_VALUES, Weighted, added_up, memberships, totals
 
-KINDS = ("mean", "rate", "link", "count")
-
-
-def summarise(rows: RowDraws, kind: str) -> pd.DataFrame:
-    positions, sets = rows.distinct
-    described = np.empty((len(positions), len(COLUMNS)))
-    for where, values in predicted(rows, positions, kind, np.zeros(len(positions), int)):
-        # Without exposure η is −∞ in every draw, from which no spread can be computed.
-        with np.errstate(invalid="ignore"):
-            described[where] = describe(values, discrete=kind == "count")
-    if kind == "link":
-        described[rows.empty[positions]] = [0 if column == "sd" else -np.inf for column in COLUMNS]
-    return pd.DataFrame(described[sets], index=rows.data.index, columns=COLUMNS)
+# The kinds that grow with the exposure, and add up. The others are averaged.
+_AMOUNTS = ("mean", "rate", "count")
 
 
-def all_draws(rows: RowDraws, kind: str, positions: Ints) -> Floats:
-    """Draws × positions. Equal rows share their parameters, but their counts are independent."""
-    fingerprints = pd.Series(rows.fingerprints[positions])
-    repeats = fingerprints.groupby(fingerprints).cumcount().to_numpy()
-    result = np.empty((len(rows.coefficients), len(positions)), order="F")
-    for where, values in predicted(rows, positions, kind, repeats):
-        result[:, where] = values
-    return result
+def predict(rows: RowDraws, kind: str, by: By | None, per: float | None, threshold: float | None) -> Estimate:
+    if per is not None and kind not in _AMOUNTS:
+        raise ModelError(f"per divides by the exposure, so it needs the kind {', '.join(_AMOUNTS)}.")
+    per = None if per is None else number("per", per, positive=True)
+    limit = np.inf if threshold is None else number("threshold", threshold)
+    if per is not None:
+        # A count of exactly the threshold must not pass it by the rounding of its exposure.
+        limit += 1e-12 * abs(limit)
+    estimate = _by_row(rows, kind, per, limit) if by is None else _by_subgroup(rows, kind, by, per)
+    return estimate if threshold is None else replace(estimate, chance=Chance("p_exceed", limit))
 
 
-def predicted(rows: RowDraws, positions: Ints, kind: str, repeats: Ints) -> Iterator[tuple[slice, Floats]]:
-    """Draws × rows for each stretch of ``positions``. ``repeats`` numbers the copies of equal rows."""
-    if kind not in KINDS:
-        raise ModelError(f"Unknown kind of prediction {kind!r}. The kinds are {', '.join(KINDS)}.")
-    for where, likelihood, parameters in rows.chunks(positions):
+def _by_row(rows: RowDraws, kind: str, per: float | None, threshold: float) -> Estimate:
+    scales: Floats = np.ones(len(rows.data))
+    if per is not None:
+        scales = per / np.exp(np.where(rows.empty, np.nan, rows.offsets["mean"]))
+    elif kind in ("zero", "dispersion"):
+        scales[rows.empty] = np.nan
+
+    def block(where: slice) -> Floats:
+        values = all_draws(rows, kind, np.arange(len(scales))[where])
+        values *= scales[where]
+        return values
+
+    def summaries(prob: float) -> Floats:
+        positions, sets = rows.distinct
+        found = _figures(rows, kind, positions, prob, (threshold / scales)[positions])[sets]
         if kind == "link":
-            yield where, parameters.eta
-        elif kind == "rate":
-            yield where, np.exp(parameters.eta)
-        elif kind == "mean":
-            yield where, likelihood.mean(parameters)
-        else:
-            yield where, simulated_counts(rows, positions[where], parameters, repeats[where])
+            found[rows.empty] = [-np.inf, 0, -np.inf, -np.inf, -np.inf, 0]
+        found[:, :-1] *= scales[:, None]
+        found[np.isnan(scales)] = np.nan
+        return found
+
+    return Estimate(rows.data.index, len(rows.coefficients), block, shortcut=summaries)
 
 
-def simulated_counts(rows: RowDraws, positions: Ints, parameters: Parameters, repeats: Ints) -> Floats:
-    """Each row has a stream seeded by its content, so its counts do not depend on the other rows."""
-    shape = parameters.eta.shape
-    whole = [None if part is None else np.broadcast_to(part, shape) for part in parameters]
-    likelihood, counts = rows.likelihood.take(positions), np.empty(shape, order="F")
-    # Rows differ in their distribution only through bounds.
-    bounded = likelihood.truncated.any()
-    for i, fingerprint in enumerate(rows.fingerprints[positions].tolist()):
-        rng = np.random.default_rng([rows.draws.seed, fingerprint, int(repeats[i])])
-        own = Parameters._make(None if part is None else part[:, i : i + 1] for part in whole)
-        counts[:, i : i + 1] = (likelihood.take(np.array([i])) if bounded else likelihood).rvs(own, rng)
-    return counts
+def _figures(rows: RowDraws, kind: str, positions: Ints, prob: float, thresholds: Floats) -> Floats:
+    found = np.full((len(positions), len(columns(prob)) + 1), np.nan)
+    most = many_counts.SIMULATED_VALUES if kind == "count" else EXACT_VALUES
+    if len(positions) * len(rows.coefficients) > most:
+        usual = ~(rows.empty | rows.unseen)[positions]
+        own = rows.take(positions[usual])
+        if kind == "count":
+            found[usual] = many_counts.figures(many_counts.Spread.of(own), prob, thresholds[usual])
+        elif usual.any():
+            found[usual] = many_rows.figures(own, kind, prob, thresholds[usual])
+    left = np.flatnonzero(np.isnan(found).any(axis=1))
+    for where, values in predicted(rows, kind, positions[left]):
+        found[left[where]] = figures(values, prob, thresholds[left[where]], discrete=kind == "count")
+    return found
+
+
+def _by_subgroup(rows: RowDraws, kind: str, by: By, per: float | None) -> Estimate:
+    groups, rows = subgroups(rows.data, by).of_rows(~rows.empty), rows.exposed()
+    weights = rows.likelihood.weights
+    found = (
+        _total_counts(rows, groups) if kind == "count" else totals([Weighted(rows, weights)], groups, kind)
+    )
+    if per is not None:
+        found *= per / groups.divisors(weights * np.exp(rows.offsets["mean"]))
+    elif kind not in _AMOUNTS:
+        found /= groups.divisors(weights)
+    return Estimate.of(found, groups.labels, discrete=kind == "count")
+
+
+def _total_counts(rows: RowDraws, groups: Subgroups) -> Floats:
+    """A row of weight n stands for n independent counts."""
+    weights, count = rows.likelihood.weights, len(rows.coefficients)
+    if np.any(weights % 1):
+        raise ModelError(
+            "A total of counts needs whole weights. Use the kind 'mean', or pass the rows as new."
+        )
+    limits.require_draws(count, len(groups.labels), "subgroups", "Ask for fewer subgroups.")
+    found = np.full((count, len(groups.labels)), np.nan)
+    if weights.sum() * count > many_counts.SIMULATED_VALUES:
+        found = many_counts.total_counts(rows, groups)
+    left = np.isnan(found[0])
+    copies = (weights * left[groups.codes]).astype(np.int64)
+    remedy = "Use the kind 'mean', or larger subgroups."
+    limits.require(int(copies.sum()), limits.SIMULATED_COUNTS, "counts to simulate one by one", remedy)
+    positions = np.repeat(np.arange(len(copies)), copies)
+    members = memberships(
+        np.ones(len(positions)), np.arange(len(positions)), groups.of_rows(positions), len(positions)
+    )
+    blocks = predicted(rows, "count", positions, copy_numbers(rows, positions))
+    return np.where(left, added_up(blocks, members, count), found)

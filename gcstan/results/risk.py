@@ -6,13 +6,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from gcstan.arrays import Floats, Ints
+from gcstan.arrays import Floats, Mask
 from gcstan.errors import ModelError
-from gcstan.results.covariates import covariates
-from gcstan.results.effects import EVENT_RATES, effect_draws, term_or_only_map
+from gcstan.results.covariates import covariates, partners
+from gcstan.results.effects import EVENT_RATES, effect_draws, maps_among, term_or_only_map
+from gcstan.results.estimate import Chance, Estimate
+from gcstan.results.quantities import is_log_linear
 from gcstan.results.rows import RowDraws
-from gcstan.results.strata import standard_population, strata_columns
-from gcstan.results.tables import noted, table
+from gcstan.results.strata import place_columns, standard_population, strata_columns
+from gcstan.results.subgroups import By, Subgroups, combinations_of, listed, names_in, subgroups
+from gcstan.results.tables import number
+from gcstan.results.totals import Weighted, totals
 from gcstan.terms.base import Term
 from gcstan.terms.linear import NotEstimable
 
@@ -25,71 +29,112 @@ def relative_risk(
     rows: RowDraws,
     label: str | None,
     *,
+    by: By | None,
     kind: str,
     threshold: float,
     baseline: float | None,
-    adjust: Sequence[str] | None,
-) -> pd.DataFrame:
+    adjust: str | Sequence[str] | None,
+) -> Estimate:
     if kind not in ("total", "residual"):
         raise ModelError(f"Unknown kind of relative risk {kind!r}. The kinds are total, residual.")
-    if not (threshold > 0 and (baseline is None or baseline > 0)):
-        raise ModelError("The threshold and the baseline of a relative risk must be positive.")
-    if kind == "residual" and (baseline is not None or adjust is not None):
-        raise ModelError("A baseline and adjust apply to the total relative risk only.")
-    spec = rows.specification
-    term = term_or_only_map(spec, label)
-    if kind == "total":
-        index, regions = _regions(term, rows.data)
-        strata = strata_columns(spec, rows.data, term, regions, adjust)
-        risks = _total_risks(rows, regions, len(index), strata, baseline)
-        note = f"standardised for {', '.join(strata)}" if strata else ""
-    elif term in spec.predictors[0].terms:
-        index, effects = effect_draws(spec, rows.draws, term)
-        risks, note = np.exp(effects), EVENT_RATES if spec.likelihood.family.models_rate else ""
+    chance = Chance("p_exceed", number("The threshold", threshold, positive=True))
+    baseline = None if baseline is None else number("The baseline", baseline, positive=True)
+    spec, exposed = rows.specification, rows.exposed()
+    if kind == "residual":
+        if not (baseline is None and adjust is None and by is None):
+            raise ModelError("A baseline, adjust and by apply to the total relative risk only.")
+        return _residual(exposed, term_or_only_map(spec, label), chance)
+    if by is None:
+        term = term_or_only_map(spec, label)
+        groups, own = _regions(term, exposed.data), list(place_columns(term))
+        if groups is None:
+            raise ModelError(
+                f"{term.label} does not divide the rows into regions or levels; use by= or kind='residual'."
+            )
+        places = groups.codes
     else:
+        # What belongs to a region is part of its risk, also in a table by year.
+        maps = maps_among(spec.predictors[0].terms) if label is None else [term_or_only_map(spec, label)]
+        regions = [column for term in maps for column in place_columns(term)]
+        groups, own = subgroups(rows.data, by).of_rows(~rows.empty), [*names_in(by), *regions]
+        places = combinations_of([groups.codes, *(exposed.data[c] for c in regions)], len(groups.codes))[1]
+    strata = strata_columns(spec, exposed.data, own, places, None if adjust is None else listed(adjust))
+    fitted = totals([Weighted(exposed, _weights(exposed, groups))], groups)
+    risks = _total_risks(exposed, groups, fitted, strata, baseline)
+    note = f"standardised for {', '.join(strata)}" if strata else ""
+    return Estimate.of(
+        risks, groups.labels, chance=chance, note=note, beside=_counts(exposed, groups, fitted, risks)
+    )
+
+
+def _residual(rows: RowDraws, term: Term, chance: Chance) -> Estimate:
+    spec = rows.specification
+    if term not in spec.predictors[0].terms:
         raise ModelError(f"{term.label} is not part of the rate, so it has no residual relative risk.")
-    exceedance = np.where(np.isnan(risks[0]), np.nan, np.mean(risks > threshold, axis=0))
-    return noted(table(risks, index).assign(p_exceed=exceedance), note)
+    index, effects = effect_draws(spec, rows.draws, term)
+    risks, groups, beside = np.exp(effects, out=effects), _regions(term, rows.data), {}
+    if groups is not None:
+        beside = _counts(rows, groups, totals([Weighted(rows, _weights(rows, groups))], groups), risks)
+    note = EVENT_RATES if spec.likelihood.family.models_rate else ""
+    return Estimate.of(risks, index, chance=chance, note=note, beside=beside)
+
+
+def _has_counts(rows: RowDraws, groups: Subgroups) -> Mask:
+    return groups.sums(rows.likelihood.weights * rows.likelihood.observed) > 0
+
+
+def _weights(rows: RowDraws, groups: Subgroups) -> Floats:
+    """Rows that are only to be predicted count just in a region that has no others."""
+    return rows.likelihood.weights * (rows.likelihood.observed | ~_has_counts(rows, groups)[groups.codes])
+
+
+def _counts(rows: RowDraws, groups: Subgroups, fitted: Floats, risks: Floats) -> dict[str, Floats]:
+    """The cases seen, unless some are censored, and those expected at a risk of 1. It spoils ``fitted``."""
+    likelihood = rows.likelihood
+    counts = np.where(likelihood.censored, np.nan, likelihood.low)
+    seen = groups.sums(
+        np.where(likelihood.observed & (likelihood.weights > 0), likelihood.weights * counts, 0)
+    )
+    expected = np.divide(fitted, risks, out=fitted).mean(axis=0)
+    return {
+        "observed": np.where(_has_counts(rows, groups), seen, np.nan),
+        "expected": np.where(expected > 0, expected, np.nan),
+    }
 
 
 def _total_risks(
-    rows: RowDraws, regions: Ints, size: int, strata: list[str], baseline: float | None
+    rows: RowDraws, groups: Subgroups, fitted: Floats, strata: list[str], baseline: float | None
 ) -> Floats:
     """Draws × regions of the expected count per unit of exposure, over the baseline; NaN without rows."""
-    observed = rows.likelihood.observed
-    # Rows that are only to be predicted count just in a region that has no others.
-    has_counts = np.bincount(regions, rows.likelihood.weights * observed, size) > 0
-    weights = rows.likelihood.weights * (observed | ~has_counts[regions])
-    exposure = np.bincount(regions, weights * np.exp(rows.offsets["mean"]), size)
-    totals = rows.totals(weights, regions, size)
-    overall = totals[:, has_counts].sum(axis=1, keepdims=True)
+    has_counts, weights = _has_counts(rows, groups), _weights(rows, groups)
+    exposure, overall = groups.divisors(weights * np.exp(rows.offsets["mean"])), fitted @ has_counts
     if strata:
-        totals = _standardised_totals(rows, regions, weights, size, strata)
+        fitted = _standardised_totals(rows, groups, weights, strata)
         # The regions together keep their fitted total, so a baseline means what it does for crude risks.
-        totals *= overall / totals[:, has_counts].sum(axis=1, keepdims=True)
+        fitted *= (overall / (fitted @ has_counts))[:, None]
     if baseline is None:
         baseline = float(overall.mean() / exposure[has_counts].sum())
-    return np.asarray(totals / np.where(exposure > 0, baseline * exposure, np.nan))
+    return fitted / (baseline * exposure)
 
 
-def _standardised_totals(
-    rows: RowDraws, regions: Ints, weights: Floats, size: int, strata: list[str]
-) -> Floats:
-    """Each region's total, if its exposure were shared among the strata as that of all the counts is."""
+def _standardised_totals(rows: RowDraws, groups: Subgroups, weights: Floats, strata: list[str]) -> Floats:
+    """In proportion to each region's total, had it the strata's shares of all the counts' exposure."""
     spec, exposure = rows.specification, weights * np.exp(rows.offsets["mean"])
     read = [*(e.columns for e in covariates(spec)), *(term.columns for term in spec.terms)]
     others = sorted({column for columns in read for column in columns} - set(strata))
-    cells = rows.data.groupby(others, sort=False).ngroup().to_numpy()
-    firsts, replicates = np.unique(cells, return_index=True)[1], np.bincount(cells, weights)
+    firsts, cells = combinations_of([groups.codes, *(rows.data[c] for c in others)], len(weights))
+    replicates = np.bincount(cells, weights)
     most = max(max(_MOST_ROWS, 4 * len(cells)) // len(firsts), _FEWEST_STRATA)
+    if is_log_linear(rows, "mean") and not partners(spec, strata):
+        # A stratum multiplies all the regions alike, so any one gives their proportions.
+        most = 1
     examples, shares = standard_population(rows.data[strata], exposure * rows.likelihood.observed, most)
     kept = np.flatnonzero(replicates > 0)
     cell, stratum = np.repeat(kept, len(shares)), np.tile(np.arange(len(shares)), len(kept))
-    data = rows.data.iloc[firsts[cell]].copy()
-    for column in strata:
-        data[column] = rows.data[column].array.take(examples[stratum])
     try:
-        crossed = RowDraws.of(spec, rows.draws, data, rows.likelihood.take(firsts[cell]))
+        crossed = rows.take(firsts[cell]).changed(
+            {c: rows.data[c].array.take(examples[stratum]) for c in strata}
+        )
     except NotEstimable:
         raise NotEstimable(
             f"Standardising for {', '.join(strata)} needs cells that the fit did not see. "
@@ -97,11 +142,11 @@ def _standardised_totals(
         ) from None
     typical = np.log(np.bincount(cells, exposure)[cell] / replicates[cell])
     crossed = replace(crossed, offsets=crossed.offsets | {"mean": typical})
-    return crossed.totals(replicates[cell] * shares[stratum], regions[firsts[cell]], size)
+    return totals([Weighted(crossed, replicates[cell] * shares[stratum])], groups.of_rows(firsts[cell]))
 
 
-def _regions(term: Term, data: pd.DataFrame) -> tuple[pd.Index, Ints]:
-    """The reported point that each row lies in: the one whose design is the row's."""
+def _regions(term: Term, data: pd.DataFrame) -> Subgroups | None:
+    """The reported point that each row lies in, if there is one whose design is the row's."""
     index, points = term.effect()
     probe = np.random.default_rng(0).normal(size=term.size)
     signatures, found = points @ probe, term.design(data) @ probe
@@ -109,7 +154,5 @@ def _regions(term: Term, data: pd.DataFrame) -> tuple[pd.Index, Ints]:
     ordered = signatures[order]
     regions = order[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, found)]
     if np.any(np.diff(ordered) == 0) or not np.allclose(signatures[regions], found, rtol=0, atol=1e-12):
-        raise ModelError(
-            f"{term.label} does not divide the rows into regions or levels; use kind='residual'."
-        )
-    return index, regions
+        return None
+    return Subgroups(index, regions)

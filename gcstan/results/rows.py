@@ -1,8 +1,9 @@
 """Draws of the family's parameters for the rows of a table, a few rows at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -10,14 +11,26 @@ from scipy import sparse
 
 from gcstan.arrays import Floats, Ints, Mask, Sparse
 from gcstan.engines.draws import Draws
+from gcstan.errors import DataError, some
 from gcstan.families.base import Parameters
 from gcstan.families.likelihood import Likelihood
 from gcstan.latent.rows import distinct_rows
+from gcstan.results.covariates import predictor_columns, splines_of
 from gcstan.results.tables import pooled
-from gcstan.specification import PredictorName, Specification
+from gcstan.specification import Predictor, PredictorName, Specification
 
 # Draws × rows in one chunk: large enough to hide Python's overhead, small enough to stay in cache.
 CHUNK_VALUES = 2**18
+# Up to so many values, the coefficients are copied so that each one's draws are adjacent.
+_MOST_COPIED = 10_000_000
+# Where groups are averaged over, a further predictor holds the variance that they add to each of these.
+VARIANCES: dict[PredictorName, PredictorName] = {
+    "mean": cast(PredictorName, "variance of mean"),
+    "dispersion": cast(PredictorName, "variance of dispersion"),
+    "zero": cast(PredictorName, "variance of zero"),
+}
+
+type Links = dict[PredictorName, Floats]
 
 
 @dataclass(frozen=True)
@@ -32,6 +45,8 @@ class RowDraws:
     offsets: dict[PredictorName, Floats]
     # New rows may hold groups or times that have no coefficient.
     new: bool
+    # The whole model's slices, if this is a part of it. They seed the effects of new groups and times.
+    streams: Mapping[str, slice] | None = None
 
     @classmethod
     def fitted(cls, spec: Specification, draws: Draws) -> "RowDraws":
@@ -48,15 +63,42 @@ class RowDraws:
 
     def exposed(self) -> "RowDraws":
         """Without those rows, which belong in no average."""
-        if (kept := ~self.empty).all():
-            return self
+        return self.take(~self.empty) if self.empty.any() else self
+
+    def take(self, rows: Ints | Mask) -> "RowDraws":
         return replace(
             self,
-            data=self.data[kept],
-            likelihood=self.likelihood.take(kept),
-            designs={name: design[kept] for name, design in self.designs.items()},
-            offsets={name: offset[kept] for name, offset in self.offsets.items()},
+            data=self.data.iloc[rows],
+            likelihood=self.likelihood.take(rows),
+            designs={name: design[rows] for name, design in self.designs.items()},
+            offsets={name: offset[rows] for name, offset in self.offsets.items()},
+            new=self.new and bool(self.unseen[rows].any()),
         )
+
+    def changed(self, values: Mapping[str, Any]) -> "RowDraws":
+        """With other values in some columns. All the rows must have exposure, and keep it."""
+        spec, data = self.specification, self.data.copy(deep=False)
+        for column, own in values.items():
+            data[column] = own
+        offsets = self.offsets
+        if any(values.keys() & o.columns for p in spec.predictors for o in p.linear.offsets):
+            offsets = spec.offsets_for(data)
+            if np.isneginf(offsets["mean"]).any():
+                raise DataError(f"Those values of {some(values)} leave no exposure.")
+        designs = {p.name: self._redesigned(p, data, set(values)) for p in spec.predictors}
+        new = any(values.keys() & term.columns and not splines_of(term) for term in spec.terms)
+        return replace(self, data=data, designs=designs, offsets=offsets, new=self.new or new)
+
+    def _redesigned(self, predictor: Predictor, data: pd.DataFrame, columns: set[str]) -> Sparse:
+        """Only the parts that read these columns are built again."""
+        design, pieces, done = self.designs[predictor.name], [], 0
+        parts: dict[str, Any] = {predictor.name: predictor.linear} | {t.label: t for t in predictor.terms}
+        for key, part in parts.items():
+            if columns.intersection(part.columns) and len(data):
+                where = self.specification.slices[key]
+                pieces += [design[:, done : where.start], sparse.csr_array(part.design(data))]
+                done = where.stop
+        return sparse.hstack([*pieces, design[:, done:]], format="csr") if pieces else design
 
     def thinned(self, most: int) -> "RowDraws":
         """Under at most so many evenly spaced draws."""
@@ -65,7 +107,8 @@ class RowDraws:
 
     @cached_property
     def coefficients(self) -> Floats:
-        return pooled(self.draws.coefficients)
+        values = pooled(self.draws.coefficients)
+        return np.asfortranarray(values) if values.size <= _MOST_COPIED else values
 
     @cached_property
     def values(self) -> Floats:
@@ -75,15 +118,13 @@ class RowDraws:
     @cached_property
     def fingerprints(self) -> Ints:
         """A hash of what the predictors read in each row, whatever its position, index or storage type."""
-        spec = self.specification
-        parts = [*(predictor.linear for predictor in spec.predictors), *spec.terms]
-        names = sorted({name for part in parts for name in part.columns})  # type: ignore[attr-defined]
+        names = sorted(predictor_columns(self.specification))
         columns = [np.zeros(len(self.data)), *(_canonical(self.data[name]) for name in names)]
         hashes = pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(columns))), index=False)
         return np.asarray(hashes)
 
     @cached_property
-    def mean_links(self) -> dict[PredictorName, Floats]:
+    def mean_links(self) -> Links:
         """The posterior mean of each predictor, apart from new groups and times."""
         means = self.coefficients.mean(axis=0)
         return {name: design @ means + self.offsets[name] for name, design in self.designs.items()}
@@ -91,7 +132,7 @@ class RowDraws:
     @cached_property
     def distinct(self) -> tuple[Ints, Ints]:
         """One position for each set of rows that predict the same, and the set that each row belongs to."""
-        features = self.fingerprints, self.likelihood.lb, self.likelihood.ub
+        features = self.fingerprints, self.offsets["mean"], self.likelihood.lb, self.likelihood.ub
         positions, sets = distinct_rows([], features, np.arange(len(self.data)))
         # Similar rows are evaluated fastest together.
         order = np.argsort(self.mean_links["mean"][positions], kind="stable")
@@ -102,37 +143,44 @@ class RowDraws:
         for where in stretches(len(positions), len(self.coefficients)):
             yield where, self.likelihood.take(positions[where]), self.parameters(positions[where])
 
-    def totals(self, weights: Floats, groups: Ints, size: int) -> Floats:
-        """Draws × groups of the weighted sum of the rows' expected counts."""
-        positions, sets = self.distinct
-        members = sparse.csr_array((weights, (sets, groups)), (len(positions), size))
-        totals = np.zeros((size, len(self.coefficients)))
-        for where, likelihood, parameters in self.chunks(positions):
-            touched = np.unique(members[where].indices)
-            totals[touched] += members[where][:, touched].T @ likelihood.mean(parameters).T
-        return totals.T
+    def has_at_most(self, count: float) -> bool:
+        """Whether there are no more distinct rows than this. Mostly η alone shows that there are."""
+        return len(pd.unique(self.mean_links["mean"])) <= count and len(self.distinct[0]) <= count
+
+    @cached_property
+    def unseen(self) -> Mask:
+        """The rows of new groups or times."""
+        found = np.zeros(len(self.data), bool)
+        if self.new and len(found):
+            for _, design, _ in self.thinned(1)._unseen_effects(self.data):
+                found |= abs(design).sum(axis=1) > 0
+        return found
 
     def parameters(self, positions: Ints) -> Parameters:
-        links = {
-            name: combine(design[positions], self.coefficients) + self.offsets[name][positions]
-            for name, design in self.designs.items()
-        }
-        if self.new:
-            for name, effects in self._unseen(self.data.iloc[positions]):
-                links[name] += effects
-        return self.specification.parameters(links, self.values)
+        return self.specification.parameters(self.links(positions), self.values)
 
-    def _unseen(self, data: pd.DataFrame) -> Iterator[tuple[PredictorName, Floats]]:
+    def links(self, positions: Ints) -> Links:
+        """Draws × rows of each predictor."""
+        links = {name: combine(design[positions], self.coefficients) for name, design in self.designs.items()}
+        for name, link in links.items():
+            link += self.offsets[name][positions]
+        if (unseen := self.unseen[positions]).any():
+            for name, design, effects in self._unseen_effects(self.data.iloc[positions[unseen]]):
+                links[name][:, unseen] += combine(design, effects)
+        return links
+
+    def _unseen_effects(self, data: pd.DataFrame) -> Iterator[tuple[PredictorName, Sparse, Floats]]:
         spec = self.specification
         values = labelled_values(spec, self.values)
         for predictor in spec.predictors:
             for term in predictor.terms:
-                where = spec.slices[term.label]
                 # The same stream for every chunk, so that a new group has one effect in all of them.
-                rng = np.random.default_rng([self.draws.seed, where.start])
-                extra = term.unseen(data, self.coefficients[:, where], values, rng)
+                rng = np.random.default_rng(
+                    [self.draws.seed, (self.streams or spec.slices)[term.label].start]
+                )
+                extra = term.unseen(data, self.coefficients[:, spec.slices[term.label]], values, rng)
                 if extra is not None:
-                    yield predictor.name, combine(sparse.csr_array(extra[0]), extra[1])
+                    yield predictor.name, sparse.csr_array(extra[0]), extra[1]
 
 
 def labelled_values(spec: Specification, values: Floats) -> dict[str, Floats]:
@@ -152,10 +200,11 @@ def combine(design: Sparse, coefficients: Floats) -> Floats:
     return np.asarray((narrow.toarray() if is_dense else narrow) @ coefficients.T[used]).T
 
 
-def _canonical(column: pd.Series) -> Floats:
+def _canonical(column: pd.Series) -> Any:
     if pd.api.types.is_numeric_dtype(column):
         # Adding zero turns −0.0 into 0.0.
         return np.asarray(column.to_numpy(dtype=float) + 0.0)
     if pd.api.types.is_datetime64_any_dtype(column):
         return np.asarray(column.dt.as_unit("us").astype("int64"))
-    return np.asarray(column.astype(str), dtype=object)
+    codes, labels = pd.factorize(column.astype(str))
+    return pd.Categorical.from_codes(codes, labels)

@@ -9,16 +9,18 @@ from gcstan.engines.draws import Draws
 from gcstan.errors import ModelError
 from gcstan.results.rows import RowDraws
 from gcstan.results.summary import linear_draws
-from gcstan.results.tables import estimates, pooled
+from gcstan.results.tables import PROB, columns, estimates, pooled
 from gcstan.specification import Specification
 
 RULES = {
-    "interval": "the central 95% interval excludes 0",
+    "interval": "the central {percent:g}% interval excludes 0",
     "shrinkage": "shrinkage is below 0.5",
 }
 
 
-def selection(spec: Specification, draws: Draws, *, rule: str = "interval") -> pd.DataFrame:
+def selection(
+    spec: Specification, draws: Draws, *, rule: str = "interval", prob: float = PROB
+) -> pd.DataFrame:
     """One row for each slope of the mean, in the data's units; ``attrs["rule"]`` states the rule in words.
 
     ``shrinkage`` is the posterior mean of the prior's share of the slope's precision, given the other
@@ -33,14 +35,15 @@ def selection(spec: Specification, draws: Draws, *, rule: str = "interval") -> p
     shrinkage = np.full(linear.size, np.nan)
     if len(linear.shrunk):
         shrinkage[linear.shrunk] = _shrinkage(spec, draws)
-    result = estimates(linear_draws(spec, draws, spec.predictors[0])).assign(shrinkage=shrinkage).take(slopes)
+    result = estimates(linear_draws(spec, draws, spec.predictors[0]), prob)
+    result, (low, _, high) = result.assign(shrinkage=shrinkage).take(slopes), columns(prob)[2:]
     if rule == "interval":
-        result["selected"] = (result["q2.5"] > 0) | (result["q97.5"] < 0)
+        result["selected"] = (result[low] > 0) | (result[high] < 0)
     elif result["shrinkage"].isna().any():
         raise ModelError('rule="shrinkage" needs a shrinkage prior on every slope. Use rule="interval".')
     else:
         result["selected"] = result["shrinkage"] < 0.5
-    result.attrs["rule"] = f"A slope is selected when {RULES[rule]}."
+    result.attrs["rule"] = f"A slope is selected when {RULES[rule].format(percent=100 * prob)}."
     return result
 
 

@@ -15,7 +15,7 @@ from gcstan.results.pareto import smoothed_weights
 from gcstan.results.pointwise import from_draws
 from gcstan.results.rows import RowDraws
 from gcstan.results.summary import parameter_draws, summary
-from gcstan.results.tables import estimates, pooled
+from gcstan.results.tables import PROB, estimates, pooled
 from gcstan.results.verdicts import convergence
 from gcstan.specification import Specification
 
@@ -49,7 +49,9 @@ LARGEST_SHAPE = 0.5
 type _Row = dict[str, float | str]
 
 
-def sensitivity(spec: Specification, draws: Draws, priors: Choices | None = None) -> pd.DataFrame:
+def sensitivity(
+    spec: Specification, draws: Draws, priors: Choices | None = None, prob: float = PROB
+) -> pd.DataFrame:
     """One row for each combination of ``priors``, indexed by their spellings.
 
     Each parameter has its mean under its own label, then ``LABEL.sd``, ``LABEL.q2.5``, ``LABEL.q50`` and
@@ -63,9 +65,11 @@ def sensitivity(spec: Specification, draws: Draws, priors: Choices | None = None
         if not (draws.markov and marginals.problems):
             assert marginals.pointwise is not None
             scores = criteria(spec, replace(marginals, coefficients=means[None, None]), marginals.pointwise)
-            rows[position] = _row(spec, marginals, scores, marginals.method, " ".join(marginals.problems))
+            rows[position] = _row(
+                spec, marginals, scores, marginals.method, " ".join(marginals.problems), prob
+            )
     return pd.DataFrame(
-        [rows.get(i) or _from_draws(spec, draws, other) for i, other in enumerate(specs)], index
+        [rows.get(i) or _from_draws(spec, draws, other, prob) for i, other in enumerate(specs)], index
     )
 
 
@@ -88,7 +92,7 @@ def variants(spec: Specification, priors: Choices | None) -> tuple[pd.MultiIndex
     return index, [with_priors(spec, combination) for combination in combinations]
 
 
-def _from_draws(spec: Specification, draws: Draws, other: Specification) -> _Row:
+def _from_draws(spec: Specification, draws: Draws, other: Specification, prob: float) -> _Row:
     """By reweighting the fit's draws, which then answer for the row, or else by fitting again."""
     source, own = "reweighted", _reweighted(spec, draws, other)
     if own is None:
@@ -97,7 +101,7 @@ def _from_draws(spec: Specification, draws: Draws, other: Specification) -> _Row
     trustworthy, verdict = convergence(draws, summary(spec, draws))
     pointwise = own.pointwise or from_draws(RowDraws.fitted(other, own), pit=False)
     warn_if_unreliable(other, pointwise)
-    return _row(other, own, criteria(other, own, pointwise), source, "" if trustworthy else verdict)
+    return _row(other, own, criteria(other, own, pointwise), source, "" if trustworthy else verdict, prob)
 
 
 def _reweighted(spec: Specification, draws: Draws, other: Specification) -> Draws | None:
@@ -122,8 +126,10 @@ def _coefficient_priors(spec: Specification) -> str:
     return repr([(predictor.linear.priors, predictor.linear.shrinkage) for predictor in spec.predictors])
 
 
-def _row(spec: Specification, draws: Draws, scores: pd.Series, source: str, problems: str) -> _Row:
-    found = estimates(parameter_draws(spec, draws))
+def _row(
+    spec: Specification, draws: Draws, scores: pd.Series, source: str, problems: str, prob: float
+) -> _Row:
+    found = estimates(parameter_draws(spec, draws), prob)
     names = [label if name == "mean" else f"{label}.{name}" for label in found.index for name in found]
     return {
         **dict(zip(names, found.to_numpy().ravel(), strict=True)),

@@ -20,12 +20,14 @@ _CALENDAR_YEARS = range(1850, 2151)
 
 
 def strata_columns(
-    spec: Specification, data: pd.DataFrame, term: Term, regions: Ints, adjust: Sequence[str] | None
+    spec: Specification, data: pd.DataFrame, own: Sequence[str], regions: Ints, adjust: Sequence[str] | None
 ) -> list[str]:
-    """Those asked for, or else every covariate that varies among the rows of one region at one time."""
-    own = _place_columns(term)
+    """Those asked for, or else every covariate that varies among the rows of one region at one time.
+
+    The columns in ``own`` are those that say which region a row is in.
+    """
     steps = [c for t in spec.terms if isinstance(t, Process) for c in t.own_columns]
-    ids = [c for t in spec.terms if isinstance(t, GroupEffects | MapTerm) for c in _place_columns(t)]
+    ids = [c for t in spec.terms if isinstance(t, GroupEffects | MapTerm) for c in place_columns(t)]
     plain = [column for expression in covariates(spec) for column in expression.columns]
     candidates = [column for column in dict.fromkeys([*plain, *steps, *ids]) if column not in own]
     if adjust is not None:
@@ -37,18 +39,17 @@ def strata_columns(
         return list(dict.fromkeys(adjust))
 
     def varies(column: str, *within: object) -> bool:
-        keys = [np.asarray(key) for key in within]
-        return bool(data[column].groupby(keys, sort=False).nunique().max() > 1)
+        return bool(data[column].groupby(list(within), sort=False).nunique().max() > 1)
 
     def is_nested(column: str) -> bool:
         """A clinic or a row that belongs to one region is part of that region's risk."""
-        return bool(pd.Series(regions).groupby(data[column].to_numpy(), sort=False).nunique().max() == 1)
+        return bool(pd.Series(regions).groupby(data[column].array, sort=False).nunique().max() == 1)
 
     times = _time_columns(spec, data, candidates)
     strata = []
     for column in candidates:
         # Without a calendar, a walk may run over time or over age. It is then treated as both.
-        moments = [data[time] for time in times or steps if time != column]
+        moments = [data[time].array for time in times or steps if time != column]
         is_id = column in ids and column not in plain
         if column not in times and varies(column, regions, *moments) and not (is_id and is_nested(column)):
             strata.append(column)
@@ -68,7 +69,7 @@ def standard_population(data: pd.DataFrame, exposure: Floats, most: int) -> tupl
     return positions[shares > 0], shares[shares > 0]
 
 
-def _place_columns(term: Term) -> tuple[str, ...]:
+def place_columns(term: Term) -> tuple[str, ...]:
     return term.factors if isinstance(term, GroupEffects) else getattr(term, "own_columns", term.columns)
 
 

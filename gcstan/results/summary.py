@@ -7,7 +7,7 @@ from gcstan.arrays import Floats
 from gcstan.engines.convergence import diagnose, ess
 from gcstan.engines.draws import Draws
 from gcstan.results.rows import labelled_values
-from gcstan.results.tables import estimates, stacked
+from gcstan.results.tables import PROB, estimates, stacked
 from gcstan.specification import Predictor, Specification
 
 
@@ -43,7 +43,7 @@ def relative_efficiency(spec: Specification, draws: Draws) -> float:
     return float(np.nan_to_num(ess(values, "mean").mean() / values[..., 0].size, nan=1.0))
 
 
-def summary(spec: Specification, draws: Draws) -> pd.DataFrame:
+def summary(spec: Specification, draws: Draws, prob: float = PROB) -> pd.DataFrame:
     parameters = parameter_draws(spec, draws)
     ess_bulk, ess_tail, r_hat = diagnose(stacked(parameters)) if draws.markov else (np.nan, np.nan, np.nan)
-    return estimates(parameters).assign(ess_bulk=ess_bulk, ess_tail=ess_tail, r_hat=r_hat)
+    return estimates(parameters, prob).assign(ess_bulk=ess_bulk, ess_tail=ess_tail, r_hat=r_hat)

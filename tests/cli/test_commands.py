@@ -111,8 +111,11 @@ GRID = ["Gamma(1, 1)", "PCDispersion(3)"]
     ("words", "call"),
     [
         (["summary"], lambda fit: fit.summary()),
-        (["predict"], lambda fit: fit.predict()),
-        (["predict", "--kind", "link", "districts.csv"], lambda fit: fit.predict("districts.csv", "link")),
+        (["predict", "--keep"], lambda fit: fit.predict()),
+        (
+            ["predict", "--kind", "link", "districts.csv", "--keep"],
+            lambda fit: fit.predict("districts.csv", "link"),
+        ),
         (["effect"], lambda fit: fit.effect("mrf(region)")),
         (["risk", "--threshold", "1.2"], lambda fit: fit.relative_risk(threshold=1.2)),
         (["ratios"], lambda fit: fit.rate_ratios()),

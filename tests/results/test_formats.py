@@ -76,6 +76,8 @@ def test_the_stored_fits_hold_every_kind():
 def test_the_schema_leaves_out_no_field_and_no_class():
     def leaves(base):
         own = [each for each in base.__subclasses__() if each.__module__.startswith("gcstan.")]
+        # What results make of a model is never saved.
+        own = [each for each in own if not each.__module__.startswith("gcstan.results.")]
         return set().union(*map(leaves, own)) or {base}
 
     for name, kind in KINDS.items():

@@ -8,12 +8,14 @@ from scipy import linalg, special, stats
 from gcstan import load
 from gcstan.errors import DataError, GcstanWarning, ModelError
 from gcstan.results import rows
-from gcstan.results.prediction import KINDS
+from gcstan.results.quantities import KINDS
 from tests.results.made import made_fit, table
+
+OWN_KINDS = [kind for kind in KINDS if kind != "zero"]
 
 
 @settings(derandomize=True, deadline=None, max_examples=12)
-@given(chosen=st.lists(st.integers(0, 59), min_size=1, max_size=12), kind=st.sampled_from(KINDS))
+@given(chosen=st.lists(st.integers(0, 59), min_size=1, max_size=12), kind=st.sampled_from(OWN_KINDS))
 def test_fitted_rows_predict_the_same_in_any_order_or_subset(fit, data, chosen, kind):
     new = (
         data.iloc[chosen].drop(columns="y").reset_index(drop=True).astype({"year": float, "kind": "category"})
