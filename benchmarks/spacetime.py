@@ -2,7 +2,7 @@
 
 Each case runs in a process of its own, so that the peak memory is its fit's. It is timed from the table and
 the graph to the criteria, with gcstan's modules already imported. Small cases take the best of three runs.
-Counts on the lattices and on Spain's map are simulated.
+R-INLA is run on those, where it is installed. Counts on the lattices and on Spain's map are simulated.
 """
 
 import argparse
@@ -15,10 +15,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import peers
 from laplace import best_of, fit_with_criteria
 from scipy import sparse
 
 FORMULA = "observed ~ mrf(region) + rw1(year) + spacetime(region, year, type=4) + offset(log(expected))"
+INLA_FORMULA = (
+    'observed ~ f(region, model = "besag", graph = graph, scale.model = TRUE, hyper = scale_prior)'
+    ' + f(year, model = "rw1", scale.model = TRUE, hyper = scale_prior) + offset(log(expected))'
+    ' + f(cell, model = "generic0", Cmatrix = penalty, extraconstr = constraints, hyper = scale_prior,'
+    " rankdef = nrow(sums))"
+)
 SMALL = 5000
 
 
@@ -88,7 +95,19 @@ def measure(name, options):
         f"{seconds:.2f}",
         f"{peak:.2f}",
     ]
-    return [*cells, str(fit.draws.facts["points"]), "passed" if fit.trustworthy else "flagged"]
+    cells.append("passed" if fit.trustworthy else "flagged")
+    if len(data) < SMALL and peers.has_r_package("INLA"):
+        year = data["year"] - data["year"].min()
+        numbered = data.assign(cell=(data["region"] - 1) * (year.max() + 1) + year + 1)
+        theirs = peers.time_inla(peers.Case(name, FORMULA, INLA_FORMULA, numbered, graph, options.family))
+        dic = fit.criteria()["dic"]
+        return [
+            *cells,
+            f"{theirs.seconds:.1f}",
+            f"{theirs.seconds / seconds:.1f}×",
+            f"{dic - theirs.dic:.1f}",
+        ]
+    return [*cells, "", "", ""]
 
 
 def main():
@@ -98,8 +117,10 @@ def main():
     parser.add_argument("--family", default="poisson")
     parser.add_argument("--cpu", action="store_true", help="time by CPU time, on a busy machine")
     options = parser.parse_args()
-    print("| Case | Regions × times | Seconds | Peak memory, GB | Points | Self-check |")
-    print("|---|---:|---:|---:|---:|---|")
+    print(
+        "| Case | Regions × times | Seconds | Peak memory, GB | Self-check | R-INLA, s | Ratio | Gap in DIC |"
+    )
+    print("|---|---:|---:|---:|---|---:|---:|---:|")
     for name in options.cases:
         with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
             print(f"| {' | '.join(pool.submit(measure, name, options).result())} |", flush=True)

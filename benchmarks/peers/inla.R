@@ -24,6 +24,19 @@ as_prior <- function(text) {
   list(prior = words[1], param = as.numeric(words[-1]))
 }
 
+# Knorr-Held's type 4 for the data's regions and years, with the year running fastest in the column "cell".
+if ("cell" %in% names(data)) {
+  scaled <- function(structure, sums) inla.scale.model(structure, list(A = sums, e = rep(0, nrow(sums))))
+  times <- max(data$cell) / graph$n
+  links <- inla.graph2matrix(graph)
+  parts <- 1 * outer(unique(graph$cc$id), graph$cc$id, "==")
+  space <- scaled(Diagonal(x = rowSums(links)) - links, parts)
+  time <- scaled(Matrix(crossprod(diff(diag(times))), sparse = TRUE), matrix(1, 1, times))
+  penalty <- kronecker(space, time)
+  sums <- rbind(diag(graph$n) %x% matrix(1, 1, times), parts %x% diag(times)[-1, ])
+  constraints <- list(A = sums, e = rep(0, nrow(sums)))
+}
+
 for (pair in seq_len(ncol(priors))) {
   scale_prior <- list(prec = as_prior(priors[2, pair]))
   dispersion <- if (family == "gammacount") list(hyper = list(theta = as_prior(priors[1, pair]))) else list()
