@@ -17,7 +17,9 @@ _LARGEST_DENSE_TOP = 1000
 def widen(matrix: Sparse, columns: slice | Ints, size: int) -> Sparse:
     """The matrix, with its columns at these places among ``size``."""
     matrix = sparse.csr_array(matrix)
-    indices = np.arange(size, dtype=matrix.indices.dtype)[columns][matrix.indices]
+    places = np.arange(size, dtype=matrix.indices.dtype)[columns]
+    unmoved = np.array_equal(places, np.arange(len(places)))
+    indices = matrix.indices if unmoved else places.take(matrix.indices)
     return sparse.csr_array((matrix.data, indices, matrix.indptr), (matrix.shape[0], size))
 
 

@@ -18,6 +18,7 @@ from gcstan.priors.base import Hyperparameter
 from gcstan.record import Record
 from gcstan.terms.base import Block, Term
 from gcstan.terms.linear import Linear, total_offset, unexposed
+from gcstan.threads import in_threads
 
 type PredictorName = Literal["mean", "dispersion", "zero"]
 
@@ -34,14 +35,8 @@ class Predictor(Record):
     terms: tuple[Term, ...]
 
     def design(self, data: pd.DataFrame) -> Sparse:
-        parts = [_compressed(self.linear.design(data)), *(term.design(data) for term in self.terms)]
-        return sparse.hstack(parts, format="csr")
-
-
-def _compressed(dense: Floats) -> Sparse:
-    """In blocks of rows, since SciPy's conversion takes four times the memory of its input."""
-    blocks = np.array_split(dense, 1 + dense.size // 1_000_000)
-    return sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
+        makers = [self.linear.sparse_design, *(term.design for term in self.terms)]
+        return sparse.hstack(in_threads(lambda make: make(data), makers, rows=len(data)), format="csr")
 
 
 class Specification(Record):
@@ -113,9 +108,9 @@ class Specification(Record):
     def designs_for(self, data: pd.DataFrame) -> dict[PredictorName, Sparse]:
         """Each predictor's design, as wide as the whole coefficient vector. It is 0 without exposure."""
         designs, kept = {}, ~unexposed(self.predictors[0].linear.offsets, data)
-        starts = np.append(0, np.cumsum(kept))
+        starts, exposed = np.append(0, np.cumsum(kept)), data if kept.all() else data[kept]
         for predictor in self.predictors:
-            own = predictor.design(data[kept]) if kept.any() else sparse.csr_array((0, 0))
+            own = predictor.design(exposed) if kept.any() else sparse.csr_array((0, 0))
             own = sparse.csr_array((own.data, own.indices, own.indptr[starts]), (len(data), own.shape[1]))
             designs[predictor.name] = widen(own, slice(self.slices[predictor.name].start, None), self.size)
         return designs

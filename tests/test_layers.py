@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[1]
 # From the bottom up. A package or module may import from its own line and from those before it.
 LAYERS = [
     {"arrays", "errors", "record"},
-    {"limits", "linalg", "scratch"},
+    {"limits", "linalg", "scratch", "threads"},
     {"output", "stancode", "tasks"},
     {"inputs"},
     {"toolchain"},

@@ -89,7 +89,9 @@ def build_specification(
     # Rows without exposure have no part in any coding, basis or prior.
     kept = ~unexposed(exposures, table)
     exposed = likelihood.take(kept)
-    rows = FittedRows(table[kept], exposed.weights, exposed.weights * exposed.observed)
+    rows = FittedRows(
+        table if kept.all() else table[kept], exposed.weights, exposed.weights * exposed.observed
+    )
 
     predictors = []
     for name, own in terms.items():

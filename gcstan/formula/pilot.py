@@ -34,9 +34,10 @@ class Pilot:
         The way matters where there is no maximum: an estimate then runs off, but its error runs faster.
         """
         clear, coefficients = np.zeros(len(start)), start
+        weighted = np.empty_like(design)
         height, means, variances = self._evaluate(design @ start)
         for _ in range(_MOST_STEPS):
-            weighted = design * np.sqrt(self.weights * variances)[:, None]
+            np.multiply(design, np.sqrt(self.weights * variances)[:, None], out=weighted)
             try:
                 root = linalg.lapack.dtrtri(linalg.cholesky(weighted.T @ weighted))[0]
             except ValueError:

@@ -27,7 +27,7 @@ MAX_COLUMNS = 10_000
 MAX_CELLS = 40_000_000
 # A column that differs from a combination of the others by less than this share of its spread is collinear.
 # The engines work with cross-products, in which the share is squared.
-_COLLINEAR = 1e-6
+_COLLINEAR, _CLEARLY_APART = 1e-6, 1e-3
 
 
 @dataclass(frozen=True)
@@ -189,7 +189,10 @@ def _inflation(unit_columns: Floats, labels: list[str]) -> Floats:
         )
     if size == 0:
         return np.ones(0)
-    triangle = linalg.qr(unit_columns, mode="raw", overwrite_a=True, check_finite=False)[1]
+    triangle, failed = linalg.lapack.dpotrf(unit_columns.T @ unit_columns)
+    # Cross-products are several times quicker, but lose the digits that tell nearly collinear columns apart.
+    if failed or triangle.diagonal().min() < _CLEARLY_APART:
+        triangle = linalg.qr(unit_columns, mode="raw", overwrite_a=True, check_finite=False)[1]
     dependent = np.flatnonzero(np.abs(triangle.diagonal()) < _COLLINEAR)
     if len(dependent):
         j = dependent[0]

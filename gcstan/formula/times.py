@@ -26,8 +26,10 @@ def as_time(source: pd.DataFrame, values: pd.Series, *, steps: bool, computed: b
 
     ``steps``: a term takes it as its time. ``computed``: the formula also calculates with it.
     """
+    if values.min() < 1900 or values.max() > 21_000_000:
+        return values
     name, distinct = str(values.name), np.unique(values.dropna().to_numpy(dtype=float))
-    if len(distinct) < 3 or distinct[0] < 1900 or distinct[-1] > 21_000_000 or len(distinct) > 50_000:
+    if not 3 <= len(distinct) <= 50_000:
         return values
     written = pd.Series([f"{value:.2f}".removesuffix(".00") for value in distinct])
     start, as_numbers = f"Column {name!r} holds", f"If they are plain numbers, write I({quote(name)})."

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gcstan.arrays import Floats, Mask
+from gcstan.arrays import Floats, Ints, Mask
 from gcstan.errors import DataError
 from gcstan.inputs.ids import folded
 from gcstan.inputs.origin import holds, origin_of, warn, where
@@ -46,7 +46,7 @@ def mark_formulas(rows: list[list[Any]], workbook: bytes, sheet: int) -> None:
 
 def without_errors(data: pd.DataFrame, column: str, *, response: bool) -> pd.DataFrame:
     """Refuse what a spreadsheet failed to compute. Only a workbook's response can do without it."""
-    if data[column].dtype.kind != "O":
+    if data[column].dtype.kind != "O" or not _factorize(data[column])[1].str.match("[=#]|Err:").any():
         return data
     text = data[column].astype("str")
     if (rows := _matching(text, _FORMULA)).any() and "file" in origin_of(data):
@@ -100,14 +100,24 @@ def _totals(data: pd.DataFrame, counts: Floats) -> Iterator[tuple[Mask, bool]]:
     if counts.max() == half:
         yield counts == half, bool(cases > 3 and cases * half >= 200)
     for _, column in data.select_dtypes(["str", "object", "category"]).items():
-        codes, levels = pd.factorize(column.astype("str").fillna(""))
+        codes, levels = _factorize(column)
         sums, sizes = np.bincount(codes, counts), np.bincount(codes)
+        # A total's rows are at most a third of all, and hold at least half of the cases.
+        if not np.any(3 * half * sizes <= sums * len(codes)):
+            continue
         called = np.asarray(levels.str.fullmatch(_ALL))
         # A total may include suppressed counts. With subtotals, each case is in it up to three times.
         if sums[called].sum() >= half and 2 * sizes[called].sum() <= sizes[~called].sum():
             yield called[codes], sums[called].sum() in sums[~called].sum() * np.arange(1, 4)
         if half >= 100 and (whole := (sums == half) & (3 * sizes <= len(codes))).any():
             yield whole[codes], False
+
+
+def _factorize(column: pd.Series) -> tuple[Ints, pd.Index]:
+    """As text. Only a categorical's levels are spelt out, and not each of its cells."""
+    text = column if isinstance(column.dtype, pd.CategoricalDtype) else column.astype("str")
+    codes, levels = pd.factorize(text, use_na_sentinel=False)
+    return codes, levels.astype("str").fillna("")
 
 
 def _object(data: pd.DataFrame, message: str, *, sure: bool) -> None:

@@ -71,9 +71,9 @@ class LatentModel:
         self.size = spec.size
         # `merged_into` gives, for each observed row of the specification, its row here.
         rows, self.merged_into = merge_rows(spec)
-        weights = np.bincount(self.merged_into, spec.likelihood.weights[spec.likelihood.observed])
-        self.likelihood = spec.likelihood.take(rows).reweighted(weights)
         whole = len(rows) == len(spec.data)
+        weights = np.bincount(self.merged_into, spec.likelihood.weights[spec.likelihood.observed])
+        self.likelihood = (spec.likelihood if whole else spec.likelihood.take(rows)).reweighted(weights)
         self.designs = {name: design if whole else design[rows] for name, design in spec.designs.items()}
         self.offsets = {name: offset[rows] for name, offset in spec.offsets.items()}
         self.stacked_design = stack_designs(list(self.designs.values()))

@@ -29,7 +29,7 @@ def distinct_rows(designs: list[Sparse], features: Sequence[Floats | Ints], amon
     sets = np.zeros(len(among), dtype=np.int64)
     for feature in chain(projections, features):
         codes, distinct = pd.factorize(feature[among], use_na_sentinel=False)
-        sets, kinds = pd.factorize(sets * len(distinct) + codes)
+        sets, kinds = pd.factorize(sets * len(distinct) + codes) if sets.any() else (codes, distinct)
         if len(kinds) == len(among):
             return among, sets
     return among[np.unique(sets, return_index=True)[1]], sets

@@ -95,18 +95,20 @@ def with_trends[T: BasisTerm](term: T, request: Request, trends: Floats | None =
     if not trends.size:
         return term
 
-    def new_among(rows: slice) -> Mask:
-        part, own = data.iloc[rows], weights[rows, None]
-        held = [request.context.linear_design[rows], *([] if varying_slope else [own])]
+    def new_among(stride: int) -> Mask:
+        part, own, known = data.iloc[::stride], weights[::stride, None], request.context.trends
+        held = [request.context.linear_design[::stride], *([] if varying_slope else [own])]
         for other in request.context.earlier:
             if isinstance(other, BasisTerm) and other.trend_size:
-                held.append(other.design(part)[:, -other.trend_size :].toarray())
+                if (other.label, stride) not in known:
+                    known[other.label, stride] = other.design(part)[:, -other.trend_size :].toarray()
+                held.append(known[other.label, stride])
         return _new(own * (term.basis(part) @ trends), np.hstack(held))
 
     # What is new among some of the rows is new among all, and most trends are.
     stride = len(data) // _ENOUGH_ROWS
-    if stride < 2 or not new_among(slice(None, None, stride)).all():
-        trends = trends[:, new_among(slice(None))]
+    if stride < 2 or not new_among(stride).all():
+        trends = trends[:, new_among(1)]
     if not trends.size:
         return term
     prior = independent(trends.shape[1]).times(_TREND_SD**-2)

@@ -15,6 +15,7 @@ from gcstan.inputs.origin import where
 from gcstan.priors.base import Density
 from gcstan.priors.shrinkage import Shrinkage
 from gcstan.record import Record
+from gcstan.terms.penalties import rows_of
 
 
 class NotEstimable(DataError):
@@ -97,6 +98,10 @@ class Linear(Record):
         design -= self.centres
         design /= self.scales
         return design
+
+    def sparse_design(self, data: pd.DataFrame) -> Sparse:
+        design = self.design(data)
+        return rows_of(design, np.broadcast_to(np.arange(self.size), design.shape), self.size)
 
     def offset(self, data: pd.DataFrame) -> Floats:
         """−∞ where the exposure is zero."""

@@ -78,7 +78,7 @@ def rows_of(values: Floats, columns: Ints, size: int) -> Sparse:
     rows, width = values.shape
     # Narrow indices spare a quarter of the memory of every design made from this.
     index = sparse.get_index_dtype(maxval=max(values.size, size))
-    parts = values.flatten(), columns.astype(index).ravel(), width * np.arange(rows + 1, dtype=index)
+    parts = values.flatten(), columns.astype(index, "C").ravel(), width * np.arange(rows + 1, dtype=index)
     matrix = sparse.csr_array(parts, (rows, size))
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
@@ -92,13 +92,12 @@ def differences(size: int, *, cyclic: bool = False) -> Sparse:
 
 def row_products(left: Sparse, right: Sparse) -> Sparse:
     """The Kronecker product of each pair of rows."""
-    entries = left.tocoo()
-    partners = right[entries.row].tocoo()
-    columns = entries.col[partners.row].astype(np.int64) * right.shape[1] + partners.col
-    return sparse.csr_array(
-        (entries.data[partners.row] * partners.data, (entries.row[partners.row], columns)),
-        (left.shape[0], left.shape[1] * right.shape[1]),
-    )
+    owners = np.repeat(np.arange(left.shape[0]), np.diff(left.indptr))
+    partners, size = right[owners], left.shape[1] * right.shape[1]
+    lengths, index = np.diff(partners.indptr), sparse.get_index_dtype((partners.indptr,), maxval=size)
+    columns = np.repeat(left.indices.astype(index) * right.shape[1], lengths) + partners.indices
+    parts = np.repeat(left.data, lengths) * partners.data, columns, partners.indptr[left.indptr]
+    return sparse.csr_array(parts, (left.shape[0], size))
 
 
 def zero_sum_basis(size: int) -> Sparse:

@@ -1,7 +1,7 @@
 """A call from the formula, with all that a kind of term needs in order to answer it."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -51,6 +51,8 @@ class Context:
     calls: tuple[Call, ...]
     # The predictor's terms built so far.
     earlier: tuple[Term, ...] = ()
+    # Those terms' unpenalised columns, by label and by the stride between rows, once they have been needed.
+    trends: dict[tuple[str, int], Floats] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Request:
         """The fitted rows to which the term applies."""
         return self.context.data if self._own.all() else self.context.data[self._own]
 
-    @property
+    @cached_property
     def shares(self) -> Floats:
         """Those rows' frequency weights, summing to one."""
         weights = self.context.weights[self._own]

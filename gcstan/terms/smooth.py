@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import reduce
+from math import isqrt, prod
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,9 @@ _MARGIN_SIZE, _LARGEST_MARGIN, _MARGIN_POINTS = 8, 40, 31
 # A skewed margin's outer intervals are long, and the usual size misses the surface there.
 _SKEWED_MARGIN_SIZE = 12
 _ROWS_AT_ONCE = 4096
+# Many rows are represented by cells: so many for each basis function of a curve and of a surface's margin,
+# and in a surface at least one for so many rows. The error in a mean then stays below its standard error.
+_CELLS_EACH, _ROWS_EACH = {1: 100, 2: 7}, 8
 # Bases of mgcv that are terms of their own here.
 _MGCV_TERMS = {"re": "(1|{})", "mrf": "mrf({})"}
 
@@ -130,7 +134,8 @@ def _splines(request: Request, sizes: Sequence[int], kinds: Sequence[str]) -> tu
             # The last value is a step short of the first, as December is of January.
             high += float(np.median(np.diff(np.unique(positions))))
         own = axis.positions(request.rows)
-        if len(np.unique(own)) < 3 or (kind == "cc" and len(np.unique((own - low) % (high - low))) < 2):
+        between = (own.min(initial=np.inf) < own) & (own < own.max(initial=-np.inf))
+        if not between.any() or (kind == "cc" and len(np.unique((own - low) % (high - low))) < 2):
             raise DataError(f"{request.label} needs at least 3 distinct values of {expression.text}.")
         return Spline(
             axis, low, high, size, kind == "cc", None if kind == "cc" else uneven_knots(positions, size)
@@ -151,11 +156,11 @@ def _penalise(
 
     The constraints leave the penalised part with no mean and no trend over the fitted rows.
     """
-    rows, shares = request.rows, request.shares
-    bases = [margin.at(margin.axis.positions(rows)) for margin in margins]
+    points, shares = _representatives(request, margins)
+    bases = [margin.at(positions) for margin, positions in zip(margins, points, strict=True)]
     basis = reduce(row_products, bases)
     null = reduce(np.kron, [margin.null for margin in margins])
-    if np.linalg.matrix_rank(basis @ null, rtol=1e-8) < null.shape[1] or len(rows) <= null.shape[1]:
+    if np.linalg.matrix_rank(basis @ null, rtol=1e-8) < null.shape[1] or len(request.rows) <= null.shape[1]:
         raise DataError(f"{request.label} has too few distinct points, or they lie on one line.")
     constraints = np.linalg.qr(basis.T @ (shares[:, None] * (basis @ null))).Q.T
 
@@ -166,7 +171,7 @@ def _penalise(
     penalised = eigenvalues.any(axis=0)
     factor = reduce(np.kron, vectors)[:, penalised] / np.sqrt(eigenvalues[:, penalised].sum(axis=0))
     factor -= null @ np.linalg.solve(constraints @ null, constraints @ factor)
-    chunks = (basis[start : start + _ROWS_AT_ONCE] for start in range(0, len(rows), _ROWS_AT_ONCE))
+    chunks = (basis[start : start + _ROWS_AT_ONCE] for start in range(0, len(shares), _ROWS_AT_ONCE))
     variances = np.concatenate([np.sum((chunk @ factor) ** 2, axis=1) for chunk in chunks])
     # A lone row far from the rest can be fixed by the constraints, and must not set the scale.
     typical = np.exp(shares @ np.log(np.maximum(variances, 1e-3 * shares @ variances)))
@@ -189,6 +194,20 @@ def _penalise(
     trends = standardised(np.column_stack([reduce(np.kron, lines)[:, 1:], *straight]), basis, shares)
     shift = obliqueness(null, constraints)
     return roots, typical * eigenvalues[:, penalised], sparse.csr_array(constraints), shift, trends
+
+
+def _representatives(request: Request, margins: Sequence[Spline]) -> tuple[list[Floats], Floats]:
+    """The rows' positions and shares; or for many rows, the centres of those in each cell of a fine grid."""
+    rows, shares = request.rows, request.shares
+    points = [margin.wrapped(margin.axis.positions(rows)) for margin in margins]
+    least = isqrt(len(rows) // _ROWS_EACH)
+    counts = [max(_CELLS_EACH[len(margins)] * margin.size, least) for margin in margins]
+    if len(rows) <= 2 * prod(counts):
+        return points, shares
+    cells = np.ravel_multi_index(tuple(map(Spline.cells, margins, points, counts)), counts)
+    totals = np.bincount(cells, shares)
+    held = totals > 0
+    return [np.bincount(cells, shares * along)[held] / totals[held] for along in points], totals[held]
 
 
 def _spectrum(spline: Spline) -> tuple[Floats, Floats]:

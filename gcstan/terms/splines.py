@@ -42,18 +42,29 @@ class Spline(Record):
         return self.at(positions)
 
     def at(self, positions: Floats) -> Sparse:
-        if self.cyclic:
-            positions = self.low + (positions - self.low) % (self.high - self.low)
+        positions = self.wrapped(positions)
         heights, columns = np.empty((len(positions), 4)), np.empty((len(positions), 4), np.int32)
         for start in range(0, len(positions), _ROWS_IN_CACHE):
             rows = slice(start, start + _ROWS_IN_CACHE)
             heights[rows], columns[rows] = self._covering(positions[rows])
         return rows_of(heights, columns, self.size)
 
+    def wrapped(self, positions: Floats) -> Floats:
+        return self.low + (positions - self.low) % (self.high - self.low) if self.cyclic else positions
+
+    def cells(self, positions: Floats, count: int) -> Ints:
+        """Which of ``count`` stretches, as dense as the knots are, each wrapped position lies in."""
+        if self.knots is None:
+            places = (positions - self.low) * (count / (self.high - self.low))
+        else:
+            places = np.interp(positions, self.knots, np.linspace(0, count, len(self.knots)))
+        return np.asarray(np.clip(places.astype(np.intp), 0, count - 1))
+
     def _covering(self, positions: Floats) -> tuple[Floats, Ints]:
         """The four B-splines that cover each position: their heights, and which they are."""
         knots, inside = self._padded_knots, np.clip(positions, self.low, self.high)
-        first = np.searchsorted(knots[4:-4], inside, "right")
+        even = self.knots is None
+        first = self.cells(inside, len(knots) - 7) if even else np.searchsorted(knots[4:-4], inside, "right")
         # De Boor's recurrence. Its last round takes the position itself, which continues the tangent.
         near = [knots[first + j] for j in range(1, 7)]
         heights = [np.ones(len(positions))]

@@ -9,7 +9,7 @@ import gcstan
 from gcstan import engines
 from gcstan.engines.draws import Settings
 from gcstan.engines.laplace import many_rows
-from gcstan.engines.laplace.many_rows.expansion import Observations
+from gcstan.engines.laplace.many_rows.tiles import Tiles
 from gcstan.fitted import Fit
 from gcstan.latent.model import LatentModel
 from tests.defaults.cases import gamma_counts, negative_binomial
@@ -125,10 +125,11 @@ def test_it_is_given_up_where_the_likelihood_is_not_quadratic():
 @pytest.mark.parametrize("density", [0.01, 0.5])
 def test_products_with_the_design_match_plain_algebra(density):
     rng = np.random.default_rng(2)
-    design = sparse.random_array((20_000, 90), density=density, rng=rng, format="csr")
-    rows, dense = Observations(design, np.zeros(20_000), None), design.toarray()
-    weights, covariance = rng.normal(size=20_000), np.cov(rng.normal(size=(90, 200)))
-    np.testing.assert_allclose(rows.gram(weights), dense.T * weights @ dense, atol=1e-9)
+    design = sparse.random_array((40_000, 90), density=density, rng=rng, format="csr")
+    rows, dense = Tiles(design), design.toarray()
+    covariance = np.cov(rng.normal(size=(90, 200)))
+    for weights in (rng.normal(size=40_000), rng.uniform(size=40_000)):
+        np.testing.assert_allclose(rows.gram(weights), dense.T * weights @ dense, atol=1e-9)
     np.testing.assert_allclose(rows.variances(covariance), np.vecdot(dense @ covariance, dense), atol=1e-9)
 
 
@@ -143,3 +144,10 @@ def test_the_criteria_do_not_depend_on_the_number_of_draws():
     spec = specification("no hyperparameter")
     few, usual = (Fit(spec, engines.run(spec, "laplace", Settings(seed=1, draws=n))) for n in (2, None))
     assert few.criteria()["waic"] == pytest.approx(usual.criteria()["waic"], abs=0.01)
+
+
+def test_the_number_of_threads_changes_nothing():
+    spec = specification("negative binomial", 40_000)
+    alone, shared = (engines.run(spec, "laplace", Settings(seed=1, cores=cores)) for cores in (1, 2))
+    np.testing.assert_array_equal(alone.coefficients, shared.coefficients)
+    np.testing.assert_array_equal(alone.pointwise.pit_low, shared.pointwise.pit_low)

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from scipy.interpolate import BSpline
 
+import gcstan
 from gcstan.errors import DataError, GcstanWarning
 from tests.terms.cases import covariance, row_covariance, table, term, terms, typical, unit
 
@@ -95,3 +96,15 @@ def test_smooth_of_dates_is_reported_by_date():
     smooth = term("s(day)", data)
     assert list(smooth.effect()[0][[0, -1]]) == [data.day.min(), data.day.max()]
     np.testing.assert_allclose(smooth.design(data).toarray(), term("s(t)").design(data).toarray(), atol=1e-9)
+
+
+@pytest.mark.parametrize("right", ["s(x)", "s(exp(x))", "s(x, bs='cc', period=3)", "te(x, z)"])
+def test_many_rows_are_represented_by_cells_with_no_loss_that_matters(right):
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(30_000, 2)), columns=["x", "z"]).assign(y=1)
+    (smooth,) = gcstan.Model(f"y ~ {right}", data).specification.terms
+    size = smooth.blocks[0].size
+    prior = covariance(smooth, unit(smooth))[:size, :size]
+    basis = smooth.basis(data)
+    variances = np.asarray((basis * (basis @ prior)).sum(axis=1))
+    assert np.exp(np.log(variances).mean()) == pytest.approx(1, rel=0.01)
+    assert np.sqrt(basis.mean(axis=0) @ prior @ basis.mean(axis=0)) < 0.5 / np.sqrt(len(data))

@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
+from gcstan import threads
 from gcstan.arrays import Floats
 from gcstan.engines.catalogue import LAPLACE
 from gcstan.engines.draws import Draws, Facts, Pointwise, Settings
@@ -62,8 +61,9 @@ class Approximation:
 
 def sample(spec: Specification, settings: Settings) -> Draws:
     LAPLACE.require(spec)
-    latent, (chains, each) = LatentModel(spec), _shape(spec, settings)
+    chains, each = _shape(spec, settings)
     with _threads(spec, settings):
+        latent = LatentModel(spec)
         short = many_rows.approximate(latent, chains * each, np.random.default_rng([settings.seed, 2]))
     return _record(settings, chains, *short) if short else _explored(latent, [spec], settings)[0].draws()
 
@@ -119,12 +119,6 @@ def _explored(latent: LatentModel, specs: Sequence[Specification], settings: Set
     return [Approximation(spec, settings, averages, checks, target) for target, spec in enumerate(specs)]
 
 
-def _threads(spec: Specification, settings: Settings) -> AbstractContextManager[object]:
-    limit = 1 if spec.predictors[0].linear.size < THREADED_COLUMNS else settings.cores
-    limiter: AbstractContextManager[object] = _controller().limit(limits=limit, user_api="blas")
-    return limiter
-
-
-@cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController()
+def _threads(spec: Specification, settings: Settings) -> AbstractContextManager[None]:
+    wide = spec.predictors[0].linear.size >= THREADED_COLUMNS
+    return threads.limited(settings.cores, blas=settings.cores if wide else 1)

@@ -98,7 +98,7 @@ def matched_normals(size: int, count: int, rng: np.random.Generator) -> Floats:
     """Standard normals, with as much of their sample covariance made exact as their number allows."""
     normals = rng.standard_normal((size, count))
     if count >= FEWEST_MATCHED + 2 * size and size <= LARGEST_MATCHED:
-        return np.linalg.solve(np.linalg.cholesky(normals @ normals.T / count), normals)
+        return np.asarray(np.linalg.inv(np.linalg.cholesky(normals @ normals.T / count)) @ normals)
     if count >= FEWEST_MATCHED:
         normals /= np.sqrt(np.einsum("ij,ij->i", normals, normals) / count)[:, None]
     return normals

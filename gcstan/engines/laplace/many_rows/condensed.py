@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
-from scipy.linalg import blas, lapack
+from scipy import linalg
+from scipy.linalg import lapack
 
 from gcstan.arrays import Floats
 from gcstan.engines.laplace.many_rows.expansion import Expansion
@@ -26,21 +26,40 @@ class Conditionals(NamedTuple):
 
 
 class Space:
-    """An orthonormal basis of the coefficients that meet the constraints, and the prior's precision on it."""
+    """A basis of the coefficients that meet the constraints, and the prior's precision on it."""
 
     def __init__(self, latent: LatentModel) -> None:
         self.latent, prior = latent, latent.prior
-        bases = [np.eye(len(prior.linear_positions))]
+        linear = np.ix_(prior.linear_positions, prior.linear_positions)
+        pieces = [
+            _simplified(np.eye(len(prior.linear_positions)), [prior.linear_precision[linear].toarray()])
+        ]
         for block, _, _ in prior.blocks:
             constraints = block.constraints.toarray()
-            bases.append(linalg.null_space(constraints) if len(constraints) else np.eye(block.size))
-        self.basis: Floats = linalg.block_diag(*bases)
-        parts = (self.basis.T @ (part @ self.basis) for part in (prior.linear_precision, *prior.penalties))
-        # Cells × parts. Each part fills only its own diagonal block.
-        self.precisions = sparse.hstack([sparse.csc_array(part.reshape(-1, 1)) for part in parts])
+            basis = linalg.null_space(constraints) if len(constraints) else np.eye(block.size)
+            pieces.append(_simplified(basis, [(part := root @ basis).T @ part for root in block.roots]))
+        self.basis: Floats = linalg.block_diag(*(basis for basis, _ in pieces))
+        self.log_volume = sum(float(np.linalg.slogdet(basis.T @ basis)[1]) / 2 for basis, _ in pieces)
+        # The cells of the upper triangle that some part of the precision fills, and each part's values there.
+        cells, values, start, size = [], [], 0, self.basis.shape[1]
+        for basis, parts in pieces:
+            rows, columns = np.nonzero(np.triu(parts.any(axis=0)))
+            cells.append((start + rows) * size + start + columns)
+            values.append(parts[:, rows, columns])
+            start += basis.shape[1]
+        self.cells, self.parts = np.concatenate(cells), linalg.block_diag(*values)
 
     def coefficients(self, reduced: Floats) -> Floats:
         return np.asarray(self.latent.prior.mean + reduced @ self.basis.T)
+
+
+def _simplified(basis: Floats, parts: list[Floats]) -> tuple[Floats, Floats]:
+    """Another basis of the same span, on which one or two parts are diagonal, and the parts on it."""
+    if len(parts) > 2:
+        return basis, np.array(parts)
+    vectors = linalg.eigh(parts[0], sum(parts) if len(parts) == 2 else None)[1]
+    diagonals = [np.maximum(np.vecdot(vectors, part @ vectors, axis=0), 0) for part in parts]
+    return basis @ vectors, np.array(list(map(np.diag, diagonals)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,14 +77,14 @@ class Condensed:
         means, pivots = np.zeros_like(right), np.full_like(right, np.inf)
         deviations = np.empty((len(values), 0, len(pull))) if normals is None else np.zeros_like(normals)
         for i, multiplier in enumerate(stiffness):
-            cells = blas.daxpy(curvature.ravel(), self.space.precisions @ weights[i], a=multiplier)
-            precision = cells.reshape(curvature.shape)
+            precision = curvature * multiplier
+            precision.ravel()[self.space.cells] += weights[i] @ self.space.parts
             root, mean, failed = lapack.dposv(precision.T, right[i], lower=True, overwrite_a=True)
             if not failed:
                 means[i], pivots[i] = mean, root.diagonal()
                 if normals is not None:
                     deviations[i] = lapack.dtrtrs(root, normals[i].T, lower=True, trans=1)[0].T
-        peak = powers @ level - stiffness * drop + np.vecdot(right, means) / 2
+        peak = powers @ level - stiffness * drop + np.vecdot(right, means) / 2 + self.space.log_volume
         log_marginal = peak + latent.prior.log_determinant(values) / 2 - np.log(pivots).sum(axis=1)
         return Conditionals(np.nan_to_num(log_marginal, nan=-np.inf, neginf=-np.inf), means, deviations)
 

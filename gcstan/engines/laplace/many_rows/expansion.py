@@ -1,20 +1,19 @@
 """The log-likelihood as a quadratic in the coefficients, whose terms are quadratics in the dispersion."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 from gcstan.arrays import Floats, Ints, Sparse
+from gcstan.engines.laplace.many_rows.tiles import Tiles
 from gcstan.families.base import Parameters
 from gcstan.families.likelihood import Likelihood
+from gcstan.threads import in_threads, row_ranges
 
-# Cells of the design in one dense block, which then stays in the processor's cache.
-BLOCK = 120_000
-# Dense products are quicker until the design is this many times as wide as a row has entries.
-WIDEST_DENSE = 14
 # From values at −1, 0 and 1 to the coefficients of 1, t and t².
 _TO_POWERS = np.array([[0, 1, 0], [-0.5, 0, 0.5], [0.5, -1, 0.5]])
 
@@ -52,53 +51,35 @@ class Observations:
         part = part.reweighted(part.weights * len(self.offset) / len(rows))
         return Observations(self.design[rows], self.offset[rows], part)
 
-    def derivatives(self, eta: Floats, dispersion: Floats | None) -> Floats:
-        value, slope, curvature = self.likelihood.derivatives(Parameters(eta, dispersion))
-        return np.array([value, slope, -curvature])
+    @cached_property
+    def tiles(self) -> Tiles:
+        return Tiles(self.design)
+
+    def by_ranges(self, function: Callable[[Likelihood, slice], Floats]) -> Floats:
+        """Its results for each range of rows, joined on the last axis."""
+        parts = in_threads(lambda pair: function(*pair), self._ranges, rows=len(self.offset))
+        return np.concatenate(parts, axis=-1)
 
     def terms(self, eta: Floats, window: Window | None) -> RowTerms:
-        if window is None:
-            return RowTerms(*self.derivatives(eta, None)[:, None])
-        found = [self.derivatives(eta, value) for value in window.dispersions(np.arange(-1.0, 2)[:, None])]
-        return RowTerms(*(_TO_POWERS @ np.stack(found, axis=1)))
+        def within(likelihood: Likelihood, rows: slice) -> Floats:
+            if window is None:
+                return _derivatives(likelihood, eta[rows], None)[:, None]
+            dispersions = window.dispersions(np.arange(-1.0, 2)[:, None])
+            return _TO_POWERS @ np.stack([_derivatives(likelihood, eta[rows], d) for d in dispersions], 1)
 
-    def gram(self, weights: Floats) -> Floats:
-        """Z′ diag(weights) Z."""
-        total = _square(self.design, np.sqrt(np.maximum(weights, 0)))
-        if len(negative := np.flatnonzero(weights < 0)):
-            total -= _square(self.design[negative], np.sqrt(-weights[negative]))
-        return total
+        return RowTerms(*self.by_ranges(within))
 
-    def variances(self, covariance: Floats) -> Floats:
-        """The diagonal of Z Σ Z′."""
-        parts = []
-        for _, block in _blocks(self.design):
-            product = block @ covariance
-            parts.append(
-                (block * product).sum(axis=1) if sparse.issparse(block) else np.vecdot(block, product)
-            )
-        return np.concatenate(parts)
+    def curvatures(self, eta: Floats, dispersion: Floats | None) -> Floats:
+        return self.by_ranges(lambda likelihood, rows: _derivatives(likelihood, eta[rows], dispersion)[2])
+
+    @cached_property
+    def _ranges(self) -> list[tuple[Likelihood, slice]]:
+        return [(self.likelihood.take(rows), rows) for rows in row_ranges(len(self.offset))]
 
 
-def _square(design: Sparse, scales: Floats) -> Floats:
-    total = np.zeros((design.shape[1],) * 2)
-    for rows, block in _blocks(design):
-        scaled = block * scales[rows, None]
-        total += scaled.T @ scaled
-    return total
-
-
-def _blocks(design: Sparse) -> Iterator[tuple[slice, Floats | Sparse]]:
-    count, size = design.shape
-    dense = count * size <= WIDEST_DENSE * design.nnz
-    step = max(BLOCK // size, 1) * (1 if dense else WIDEST_DENSE)
-    for start in range(0, count, step):
-        # A view, where slicing would copy.
-        ends = design.indptr[start : start + step + 1]
-        entries = slice(ends[0], ends[-1])
-        parts = design.data[entries], design.indices[entries], ends - ends[0]
-        block = sparse.csr_array(parts, (len(ends) - 1, size))
-        yield slice(start, start + step), block.toarray() if dense else block
+def _derivatives(likelihood: Likelihood, eta: Floats, dispersion: Floats | None) -> Floats:
+    value, slope, curvature = likelihood.derivatives(Parameters(eta, dispersion))
+    return np.array([value, slope, -curvature])
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +111,7 @@ def expand(
     rows = observations.terms(eta, window)
     gradient = np.array([(slope * replicates) @ observations.design for slope in rows.slope])
     if curvature is None:
-        curvature = observations.gram(rows.weight[0] * replicates)
+        curvature = observations.tiles.gram(rows.weight[0] * replicates)
     totals = rows.weight @ replicates
     return Expansion(
         centre, window, eta, rows, rows.value @ replicates, gradient, curvature, totals / totals[0]

@@ -15,16 +15,19 @@ FARTHEST_DISPERSION = 1.7
 class Local(NamedTuple):
     """One replicate of each row, at the posterior mean of its predictor and of the dispersion."""
 
+    dispersion: Floats | None
     eta: Floats
     variance: Floats
-    dispersion: Floats | None
     # The log-likelihood, with the dispersion's second-order terms averaged in, and its derivatives in η.
     value: Floats
     slope: Floats
     weight: Floats
     # Its change over one sd of the dispersion, and the covariance of η with that standardised dispersion.
-    by_dispersion: Floats | float
-    covariance: Floats | float
+    by_dispersion: Floats
+    covariance: Floats
+
+    def within(self, rows: slice) -> "Local":
+        return Local(self.dispersion, *(field[rows] for field in self[1:]))
 
 
 def summaries(likelihood: Likelihood, rows: Local) -> Floats:

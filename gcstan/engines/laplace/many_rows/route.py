@@ -67,9 +67,9 @@ def _corrected(
     space, expansion, design = model.space, model.expansion, observations.design
     latent, terms, replicates = space.latent, expansion.rows, observations.likelihood.weights
     means, covariance = space.coefficients(sample.conditionals.means), _covariance(space, sample)
-    variance = observations.variances(covariance)
+    variance = observations.tiles.variances(covariance)
     middle = None if expansion.window is None else expansion.window.dispersions(np.zeros(1))
-    third = (observations.derivatives(expansion.eta + STEP, middle)[2] - terms.weight[0]) / STEP
+    third = (observations.curvatures(expansion.eta + STEP, middle) - terms.weight[0]) / STEP
 
     powers = expansion.powers(latent.spec.dispersion_in(sample.values))
     traces = terms.weight @ (variance * replicates)
@@ -102,8 +102,8 @@ def _corrected(
         "hyperparameter_draws": sample.effective_size if len(spreads) else float(count),
     }
     local = _local(expansion, observations, sample.weights, means, powers, variance, third)
-    pointwise = for_every_row(latent, summaries(observations.likelihood, local))
-    return Result(*_draws(space, sample, means, count, rng), facts, pointwise)
+    fields = observations.by_ranges(lambda likelihood, rows: summaries(likelihood, local.within(rows)))
+    return Result(*_draws(space, sample, means, count, rng), facts, for_every_row(latent, fields))
 
 
 def _covariance(space: Space, sample: Sample) -> Floats:
@@ -129,7 +129,8 @@ def _local(
     value, slope, weight = (weights @ powers @ term for term in terms)
     value += move * (slope - move * (weight / 2 + move * third / 6))
     slope -= move * (weight + move * third / 2)
-    local = Local(expansion.eta + move, variance, None, value, slope, weight + move * third, 0.0, 0.0)
+    none = np.broadcast_to(0.0, move.shape)
+    local = Local(None, expansion.eta + move, variance, value, slope, weight + move * third, none, none)
     if expansion.window is None:
         return local
     step = weights @ powers[:, 1]
@@ -151,6 +152,10 @@ def _draws(
     copy = np.arange(len(chosen)) - np.searchsorted(chosen, chosen)
     available = sample.conditionals.deviations
     deviations = available[chosen, copy % available.shape[1]] @ space.basis.T
-    order = rng.permutation(2 * len(chosen))[:count]
-    coefficients = np.vstack([means[chosen] + deviations, means[chosen] - deviations])
-    return coefficients[order], sample.values[np.tile(chosen, 2)[order]]
+    slots = rng.permutation(2 * len(chosen))
+    sources = np.empty_like(slots)
+    sources[slots] = np.tile(chosen, 2)
+    coefficients = means[sources]
+    coefficients[slots[: len(chosen)]] += deviations
+    coefficients[slots[len(chosen) :]] -= deviations
+    return coefficients[:count], sample.values[sources[:count]]

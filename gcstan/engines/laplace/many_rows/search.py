@@ -62,7 +62,7 @@ def _start(space: Space, observations: Observations) -> _Place:
         rows=RowTerms(none, none, none),
         level=np.zeros(1),
         gradient=gradient[None],
-        curvature=observations.gram(weights),
+        curvature=observations.tiles.gram(weights),
         stiffness=np.ones(1),
     )
     return _Place(_mean(Condensed(space, squares), free), free, window)
