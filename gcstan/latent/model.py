@@ -13,7 +13,7 @@ from gcstan.families.likelihood import Likelihood
 from gcstan.latent.pattern import Pattern
 from gcstan.latent.prior import LatentPrior
 from gcstan.latent.rows import differences, merge_rows, stack_designs
-from gcstan.latent.system import System
+from gcstan.latent.system import Factorisation, System
 from gcstan.specification import Specification
 
 MAX_ITERATIONS = 200
@@ -29,6 +29,8 @@ SUFFICIENT_GAIN = 0.1
 HEAVIEST_START = 4
 # No step moves a predictor by more than this, since curvature on a log scale says little so far away.
 LONGEST_MOVE = 4.0
+# An old factor serves while each step's square is below this share of the last one's.
+SLOWEST_CHORDS = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +105,12 @@ class LatentModel:
 
     def conditional_at(self, values: Floats, start: Floats | None = None) -> Conditional:
         """The same, for hyperparameters on their own scale."""
+        return self.conditional_near(values, start, None)[0]
+
+    def conditional_near(
+        self, values: Floats, start: Floats | None, nearby: Factorisation | None
+    ) -> tuple[Conditional, Factorisation]:
+        """The same, with its factor. One from ``nearby`` hyperparameters may spare all but the last."""
         # Overflow at a trial point shows as a non-finite objective, and the step is shortened.
         with np.errstate(all="ignore"):
             penalty = self.prior.weights(values)
@@ -111,10 +119,14 @@ class LatentModel:
                 here = self._evaluate(values, penalty, self._start(penalty))
             if here.objective == -np.inf:
                 raise FitError("The likelihood cannot be computed at the starting values.")
-            return self._newton(values, penalty, here)
+            return self._newton(values, penalty, here, nearby)
 
-    def _newton(self, values: Floats, penalty: Floats, here: _Iterate) -> Conditional:
+    def _newton(
+        self, values: Floats, penalty: Floats, here: _Iterate, precision: Factorisation | None
+    ) -> tuple[Conditional, Factorisation]:
         for _ in range(MAX_ITERATIONS):
+            if precision is not None and self.system.costly:
+                here = self._chords(values, penalty, here, precision)
             precision = self.system.factorise(penalty, here.weights)
             gradient = self.pattern.transposed_times(here.slopes) + here.prior_gradient
             step = precision.solve(gradient)
@@ -125,9 +137,23 @@ class LatentModel:
                     break
                 log_ratio = float(self.prior.log_determinant(values)) - precision.log_determinant
                 log_marginal = here.objective + (decrement + log_ratio) / 2
-                return Conditional(self, here.coefficients + step, log_marginal, here.slopes, here.weights)
+                mode = here.coefficients + step
+                return Conditional(self, mode, log_marginal, here.slopes, here.weights), precision
             here = better
         raise FitError("Newton's method found no posterior mode for the coefficients.")
+
+    def _chords(self, values: Floats, penalty: Floats, here: _Iterate, precision: Factorisation) -> _Iterate:
+        """Newton's steps on an old factor, for as long as they shrink quickly."""
+        last = np.inf
+        while True:
+            gradient = self.pattern.transposed_times(here.slopes) + here.prior_gradient
+            step = precision.solve(gradient)
+            if not TOLERANCE / 2 < (decrement := float(gradient @ step)) < last * SLOWEST_CHORDS:
+                return here
+            trial, last = self._evaluate(values, penalty, here.coefficients + step), decrement
+            if not trial.objective > here.objective:
+                return here
+            here = trial
 
     def _search(
         self, values: Floats, penalty: Floats, here: _Iterate, step: Floats, decrement: float

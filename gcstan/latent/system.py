@@ -53,6 +53,8 @@ class System:
     def __init__(self, pattern: Pattern, prior: LatentPrior) -> None:
         self.split = Split(pattern, prior)
         self.layout = _cheaper_layout(self.split)
+        # Whether a factorisation costs as much as many solves.
+        self.costly = isinstance(self.layout, ByBlocks)
         entries = [pattern.entries_of(penalty) for penalty in prior.penalties]
         self._penalties = np.reshape(entries, (len(entries), len(pattern.rows)))
         self._linear_precision = prior.linear_precision[:, pattern.dense].toarray()

@@ -8,6 +8,8 @@ import pandas as pd
 from gcstan import gammacount
 from gcstan.formula.build import build_specification
 from gcstan.specification import Specification
+from tests.defaults.cases import gamma_counts
+from tests.laplace.simulated import lattice, panel
 
 
 def smooth_counts(rows: int, alpha: float, level: float, seed: int) -> pd.DataFrame:
@@ -67,4 +69,45 @@ CASES = (
     "smooth_under",
     "smooth_regular",
     "smooth_over",
+)
+
+
+def mapped_dispersion(seed: int = 4) -> pd.DataFrame:
+    """Four rows in each of 100 regions, with an α that falls from 3 to 0.7 and rises again."""
+    data, rng = panel(10, 400, seed=seed), np.random.default_rng(seed)
+    i, j = (data["region"].str.split("-").str[side].astype(int) for side in (0, 1))
+    mean = 6 * np.exp(0.4 * np.sin(i / 2) * np.cos(j / 3) + 0.3 * data["z"])
+    alpha = np.exp(0.35 + 0.75 * np.cos(2 * np.pi * data["x"]))
+    return data.assign(y=[gamma_counts(np.array([m]), a, rng)[0] for m, a in zip(mean, alpha, strict=True)])
+
+
+def case_with_parts(name: str, shared: Path) -> Specification:
+    """With a zero part, a formula for the dispersion or heavy-tailed priors."""
+    source, part, base = name.split("-")
+    if source == "map":
+        formula = "y ~ z + mrf(region)"
+        return build_specification(formula, mapped_dispersion(), graph=lattice(10), dispersion="~ s(x)")
+    everything = "fem + mar + kid5 + phd + ment"
+    formula, zero, dispersion = {
+        "salamanders": ("count ~ spp + mined + (1|site)", "~ spp + mined", "~ DOY"),
+        "biochemists": (f"art ~ {everything}", f"~ {everything}", "~ fem + ment"),
+    }[source]
+    options = {
+        "hurdle": {"family": f"hurdle_{base}", "zero": zero, "dispersion": dispersion},
+        "inflated": {"family": f"zero_inflated_{base}", "zero": zero},
+        "dispersion": {"family": base, "dispersion": dispersion},
+        "student": {"family": base, "priors": {"slopes": "StudentT(3, 0, 0.3)"}},
+    }[part]
+    return build_specification(formula, shared / f"data/{source}/{source}.csv", **options)
+
+
+CASES_WITH_PARTS = (
+    *(
+        f"{source}-{part}-{base}"
+        for source in ("salamanders", "biochemists")
+        for part in ("hurdle", "inflated", "dispersion")
+        for base in ("negbinomial", "gammacount")
+    ),
+    "map-dispersion-gammacount",
+    "salamanders-student-negbinomial",
 )

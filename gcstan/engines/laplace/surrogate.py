@@ -17,6 +17,8 @@ KEPT_ROWS = 25_000_000
 # A point far below the posterior's level only says so, and passing through it would bend the rest. So past
 # this depth, plus 1 for each hyperparameter, its nugget grows as the square of depth over this scale.
 NUGGET, TRUSTED_DEPTH, DEPTH_SCALE = 1e-3, 5, 3
+# The rows' summaries are right to first order only, and two close points must not magnify their errors.
+ROW_NUGGET = 0.5
 # A spline grows without bound where it extrapolates. It may rise this far above its highest point, and is
 # bent down from this many sds, plus a typical draw's radius, from its nearest one.
 HIGHEST_RISE, TRUSTED_DISTANCE = 3, 2.5
@@ -60,7 +62,8 @@ class Surrogate:
         heights, kept = np.array([point.log_marginal for point in self.points]), len(self.rows)
         nugget = NUGGET + (np.maximum(level - heights - TRUSTED_DEPTH - len(metric), 0) / DEPTH_SCALE) ** 2
         self.interpolant = Interpolant(self.places, heights, nugget, metric)
-        self.row_interpolant = Interpolant(self.places[:kept], heights[:kept], nugget[:kept], metric)
+        noise = nugget[:kept] + ROW_NUGGET
+        self.row_interpolant = Interpolant(self.places[:kept], heights[:kept], noise, metric)
 
     def log_marginal(self, warped: Floats) -> Floats:
         """The spline, held down where it strays far from the points or above them."""

@@ -65,7 +65,8 @@ class Observations:
             if window is None:
                 return _derivatives(likelihood, eta[rows], None)[:, None]
             dispersions = window.dispersions(np.arange(-1.0, 2)[:, None])
-            return _TO_POWERS @ np.stack([_derivatives(likelihood, eta[rows], d) for d in dispersions], 1)
+            found = [_derivatives(likelihood, eta[rows], dispersion) for dispersion in dispersions]
+            return np.asarray(_TO_POWERS @ np.stack(found, axis=1))
 
         return RowTerms(*self.by_ranges(within))
 

@@ -72,7 +72,7 @@ def _alike_together(design: Sparse) -> Ints:
     starts, lengths = design.indptr[:-1], np.diff(design.indptr)
     keys = [design.indices.take(starts + lengths * quarter // 4, mode="clip") for quarter in (1, 3, 2)]
     # Narrow integers get a radix sort.
-    return np.lexsort([key.astype(np.min_scalar_type(design.shape[1])) for key in keys])
+    return np.asarray(np.lexsort([key.astype(np.min_scalar_type(design.shape[1])) for key in keys]))
 
 
 def _tile(design: Sparse, rows: Ints) -> Tile:
