@@ -9,6 +9,7 @@ import gcstan
 from gcstan.errors import FitError
 from gcstan.formula.build import build_specification
 from gcstan.latent import fronts, split, system
+from gcstan.latent import model as latent_model
 from gcstan.latent.by_blocks import ByBlocks
 from gcstan.latent.by_columns import ByColumns
 from gcstan.latent.model import LatentModel
@@ -118,6 +119,8 @@ def test_a_fit_by_blocks_is_the_fit_by_columns(monkeypatch):
     data = panel(6, 600, level=2.0).assign(t=np.arange(600) % 12)
     model = gcstan.Model(FORMULAS[3], data, graph=lattice(6), family="poisson")
     assert isinstance(LatentModel(model.specification).system.layout, ByBlocks)
+    # Only blocks reuse an old factor, which would send the two searches along different ways.
+    monkeypatch.setattr(latent_model, "SLOWEST_CHORDS", 0)
     blocks = model.fit("laplace", seed=1, progress=False).draws
     monkeypatch.setattr(system, "THIN", np.inf)
     columns = model.fit("laplace", seed=1, progress=False).draws
@@ -129,6 +132,16 @@ def test_a_fit_by_blocks_is_the_fit_by_columns(monkeypatch):
     np.testing.assert_allclose(first.mean(axis=0), second.mean(axis=0), atol=1e-6)
     # The same normals give other draws, so the sds differ by their noise of about 2%.
     np.testing.assert_allclose(first.std(axis=0), second.std(axis=0), rtol=0.12)
+
+
+def test_a_nearby_factor_leads_to_the_same_mode():
+    latent = build(FORMULAS[3], 6, panel(6, 600, level=2.0).assign(t=np.arange(600) % 12))
+    assert latent.system.costly
+    first, factor = latent.conditional_near(np.full(3, 0.3), None, None)
+    near, _ = latent.conditional_near(np.full(3, 0.33), first.mode, factor)
+    alone = latent.conditional_at(np.full(3, 0.33))
+    np.testing.assert_allclose(near.mode, alone.mode, atol=1e-6)
+    assert near.log_marginal == pytest.approx(alone.log_marginal, abs=1e-3)
 
 
 def test_merged_columns_stay_below_their_parents():
