@@ -66,7 +66,7 @@ def added_up(blocks: Iterable[tuple[slice, Floats]], members: Sparse, count: int
         touched, columns = np.unique(own.indices, return_inverse=True)
         narrow = sparse.csc_array((own.data, columns, own.indptr), (len(touched), own.shape[0]))
         result[touched] += narrow @ values.T
-    return np.asarray(result.T)
+    return result.T
 
 
 def memberships(weights: Floats, positions: Ints, groups: Subgroups, size: int) -> Sparse:
@@ -99,4 +99,5 @@ def _chances(parts: Sequence[Weighted], expansions: Sequence[Expansion], groups:
     whole, allowed = groups.sums(sizes), TOLERANCE * np.std(members.T @ changes.T, axis=1)
     # A sample of n rows errs by the sum of their sizes over √n.
     wanted = np.fmax((whole / allowed) ** 2, _FEWEST_SAMPLED)
-    return np.where(certain, 1, np.where(sizes > 0, np.minimum(sizes * (wanted / whole)[groups.codes], 1), 0))
+    chances = np.where(sizes > 0, np.minimum(sizes * (wanted / whole)[groups.codes], 1), 0)
+    return np.asarray(np.where(certain, 1, chances))
