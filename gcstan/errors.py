@@ -6,7 +6,14 @@ from numbers import Integral
 
 
 class GcstanError(Exception):
-    """A problem that the user can act on. The message names the cause and the remedy."""
+    """A problem that the user can act on. The message names the cause and the remedy.
+
+    >>> try:
+    ...     gcstan.Model("pods ~ does", plants)
+    ... except gcstan.GcstanError as error:
+    ...     print(error)
+    The table has no column 'does'. Did you mean 'dose'?
+    """
 
 
 class FormulaError(GcstanError, ValueError):
@@ -30,7 +37,14 @@ class FitError(GcstanError, RuntimeError):
 
 
 class GcstanWarning(UserWarning):
-    """A result exists but needs the user's attention."""
+    """A result exists but needs the user's attention.
+
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="error", category=gcstan.GcstanWarning):
+    ...     fit.effect("s(pollution)", at=80)
+    Traceback (most recent call last):
+    gcstan.errors.GcstanWarning: pollution goes outside its fitted range, ...
+    """
 
 
 def some(values: Iterable[object], limit: int = 5) -> str:

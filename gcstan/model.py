@@ -42,6 +42,11 @@ class Model:
         zero: A formula for the logit of a hurdle's or an inflation's probability of zero.
         suppressed: Words in the response's column, each with the counts that it stands for, both ends
             included: ``{"<5": (1, 4), "100+": (100, None), "-": 0}``.
+
+    >>> print(gcstan.Model("pods ~ dose + (1|block)", plants, family="poisson"))
+    Formula: pods ~ dose + (1|block)
+    Family: poisson
+    ...
     """
 
     specification: Specification
@@ -95,18 +100,29 @@ class Model:
             warmup: Iterations to discard from each chain.
             progress: Show progress on standard error.
             cores: The most chains to run at once; by default, one for each core.
+
+        >>> gcstan.Model("pods ~ dose", plants).fit("laplace", seed=1, draws=500).parameter_draws().shape
+        (500, 3)
         """
         sizes = limits.run_sizes(chains=chains, draws=draws, warmup=warmup, cores=cores)
         settings = Settings(seed=_seed(seed), progress=progress, **sizes)
         return Fit(self.specification, engines.run(self.specification, method, settings), self._readers)
 
     def prior_predictive(self, draws: int = 500, *, seed: int | None = None) -> pd.DataFrame:
-        """Counts simulated from the prior: the data's rows, and one column for each draw."""
+        """Counts simulated from the prior: the data's rows, and one column for each draw.
+
+        >>> model.prior_predictive(20, seed=1).shape
+        (100, 20)
+        """
         return prior_predictive(self.specification, whole_number("draws", draws, 1), _seed(seed))
 
     @property
     def stan_code(self) -> str:
-        """The model in Stan, as a statistician would write it. It runs as it is, with `stan_data`."""
+        """The model in Stan, as a statistician would write it. It runs as it is, with `stan_data`.
+
+        >>> "generated quantities" in model.stan_code
+        True
+        """
         return self._printed().code
 
     @property
@@ -115,12 +131,21 @@ class Model:
 
     @property
     def sampler_code(self) -> str:
-        """The whitened program that NUTS runs, which many models share."""
+        """The whitened program that NUTS runs, which many models share.
+
+        >>> other = gcstan.Model("pods ~ dose + variety", plants)
+        >>> gcstan.Model("pods ~ dose", plants).sampler_code == other.sampler_code
+        True
+        """
         return self._sampled().code
 
     @property
     def sampler_data(self) -> dict[str, Any]:
-        """That program's data. They include the whitening, so asking for them finds the posterior mode."""
+        """That program's data. They include the whitening, so asking for them finds the posterior mode.
+
+        >>> isinstance(model.sampler_data, dict)
+        True
+        """
         return self._sampled().data
 
     # These two load Stan's tools, which a Laplace fit has no use for.

@@ -54,10 +54,15 @@ def names():
 
 @pytest.mark.parametrize("name", [name for name, thing in PUBLIC.items() if ">>>" in (thing.__doc__ or "")])
 def test_the_example_runs(name, names, tmp_path, monkeypatch):
-    shutil.copytree(EXAMPLES / "data", tmp_path / "examples" / "data")
+    shutil.copytree(EXAMPLES, tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, dict(names), name, None, None)
     report = []
     result = doctest.DocTestRunner(optionflags=OPTIONS).run(example, out=report.append)
     assert result.attempted
     assert not result.failed, "".join(report)
+
+
+def test_every_public_docstring_has_an_example():
+    without = [name for name, thing in PUBLIC.items() if ">>>" not in (thing.__doc__ or "")]
+    assert set(without) <= {"Fit", "Fit.plot", "Fit.report", "Fit.save", "Fit.under_priors", "load"}

@@ -38,14 +38,22 @@ class GammaCountDistribution:
         return np.exp(self.logpmf(y, alpha, rate))
 
     def logcdf(self, y: ArrayLike, alpha: ArrayLike, rate: ArrayLike) -> Any:
-        """log P(Y ≤ y)."""
+        """log P(Y ≤ y).
+
+        >>> float(gcstan.gammacount.logcdf(0, alpha=1, rate=3).round(6))
+        -3.0
+        """
         return _log_tails(y, alpha, rate)[0]
 
     def cdf(self, y: ArrayLike, alpha: ArrayLike, rate: ArrayLike) -> Any:
         return np.exp(self.logcdf(y, alpha, rate))
 
     def logsf(self, y: ArrayLike, alpha: ArrayLike, rate: ArrayLike) -> Any:
-        """log P(Y > y)."""
+        """log P(Y > y).
+
+        >>> float(gcstan.gammacount.logsf(0, alpha=1, rate=np.log(2)).round(3))
+        -0.693
+        """
         return _log_tails(y, alpha, rate)[1]
 
     def sf(self, y: ArrayLike, alpha: ArrayLike, rate: ArrayLike) -> Any:
@@ -53,7 +61,11 @@ class GammaCountDistribution:
 
     @np.errstate(all="ignore")
     def ppf(self, q: ArrayLike, alpha: ArrayLike, rate: ArrayLike) -> Any:
-        """The least count whose cdf reaches ``q``. As in SciPy, it is −1 at 0 and infinite at 1."""
+        """The least count whose cdf reaches ``q``. As in SciPy, it is −1 at 0 and infinite at 1.
+
+        >>> gcstan.gammacount.ppf([0.025, 0.975], alpha=4, rate=10).tolist()
+        [7.0, 13.0]
+        """
         levels, parameters, valid = _arguments(q, alpha, rate)
         counts = np.select([levels == 0, levels == 1], [-1, np.inf], np.nan)
         inner = (levels > 0) & (levels < 1)
@@ -69,7 +81,11 @@ class GammaCountDistribution:
 
     @np.errstate(all="ignore")
     def rate(self, alpha: ArrayLike, mean: ArrayLike) -> Any:
-        """The rate that the mean link gives this mean. It underflows where α·mean is below about 0.001."""
+        """The rate that the mean link gives this mean. It underflows where α·mean is below about 0.001.
+
+        >>> float(gcstan.gammacount.rate(alpha=4, mean=10).round(3))
+        10.375
+        """
         _, parameters, valid = _arguments(0, alpha, mean)
         found = np.exp(log_rate(parameters.eta, np.asarray(parameters.dispersion))[0])
         return _filled(np.where(parameters.eta > -np.inf, found, 0), valid)
@@ -87,7 +103,11 @@ class GammaCountDistribution:
         size: int | tuple[int, ...] | None = None,
         random_state: int | np.random.Generator | None = None,
     ) -> Any:
-        """Exact draws: integers, or floats if one is too large for an integer."""
+        """Exact draws: integers, or floats if one is too large for an integer.
+
+        >>> float(gcstan.gammacount.rvs(alpha=4, rate=20, size=10_000, random_state=1).var().round())
+        5.0
+        """
         if size is not None:
             alpha, rate = np.broadcast_to(alpha, size), np.broadcast_to(rate, size)
         _, parameters, valid = _arguments(0, alpha, rate)

@@ -16,7 +16,14 @@ from gcstan.families.likelihood import Likelihood
 from gcstan.families.registry import Family, get_family
 from gcstan.families.response import make_likelihood
 from gcstan.formula.assignment import Priors, read_priors, with_priors
-from gcstan.formula.columns import dot_terms, id_columns, model_table, table_like, text_columns
+from gcstan.formula.columns import (
+    censoring_columns,
+    dot_terms,
+    id_columns,
+    model_table,
+    table_like,
+    text_columns,
+)
 from gcstan.formula.description import describe
 from gcstan.formula.exposure import check_offset
 from gcstan.formula.maps import Maps
@@ -165,6 +172,7 @@ def _read(
     data: TableSource, ids: set[str], response: Response, suppressed: Suppressed | None
 ) -> tuple[pd.DataFrame, Floats | None]:
     """The table, and the range of each suppressed count."""
+    ids = ids | censoring_columns(response)
     if not (words := read_words(suppressed, response.counts)):
         return read_table(data, text=ids), None
     column = str(response.counts.column)

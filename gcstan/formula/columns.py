@@ -96,9 +96,17 @@ def model_table(
         rows = doubts.without_errors(source, column, response=column == response.counts.column)
         if column == response.counts.column:
             columns[column] = _counts(rows, column, add_up="n" not in response.options).array
+        elif column in censoring_columns(response) and rows[column].eq("none").all():
+            # Alone, the word would be taken for a missing value.
+            columns[column] = rows[column].array
         else:
             columns[column] = _covariate(rows, column, atoms, as_ids=column in ids).array
     return _assembled(source, columns, covariates)
+
+
+def censoring_columns(response: Response) -> set[str]:
+    """The column that names each row's kind of censoring, if there is one."""
+    return {kind.column for key, kind in response.options.items() if key == "kind" and kind.column}
 
 
 def text_columns(fitted: pd.DataFrame) -> set[str]:

@@ -33,6 +33,10 @@ class Graph(Record):
 
     ``ids`` are in natural order and ``edges`` are sorted pairs of positions i < j, so a map gives the same
     graph however its source was arranged. ``numbered`` ids count from 0 until `for_regions` has seen a table.
+
+    >>> graph = gcstan.read_graph({"a": ["b"], "b": ["a"], "c": []})
+    >>> graph.ids, graph.edges.tolist()
+    (('a', 'b', 'c'), [[0, 1]])
     """
 
     ids: tuple[str, ...]
@@ -47,19 +51,31 @@ class Graph(Record):
 
     @cached_property
     def components(self) -> Ints:
-        """The number of each region's connected component."""
+        """The number of each region's connected component.
+
+        >>> gcstan.read_graph({"a": ["b"], "b": ["a"], "c": []}).components.tolist()
+        [0, 0, 1]
+        """
         return np.asarray(sparse.csgraph.connected_components(self.adjacency, directed=False)[1])
 
     @cached_property
     def islands(self) -> tuple[str, ...]:
-        """The regions without a neighbour."""
+        """The regions without a neighbour.
+
+        >>> gcstan.read_graph({"a": ["b"], "b": ["a"], "c": []}).islands
+        ('c',)
+        """
         return tuple(np.delete(np.array(self.ids, dtype=object), self.edges.ravel()))
 
     def positions(self, labels: Labels, column: str) -> Ints:
         return match_ids(self.ids, labels, column)
 
     def for_regions(self, labels: Labels, column: str) -> "Graph":
-        """A numbered graph, counted as the table counts. R-INLA starts at 1 even if the file starts at 0."""
+        """A numbered graph, counted as the table counts. R-INLA starts at 1 even if the file starts at 0.
+
+        >>> gcstan.read_graph(np.array([[0, 1], [1, 0]])).for_regions(["1", "2"], "region").ids
+        ('1', '2')
+        """
         if not self.numbered:
             return self
         used, size = set(pd.unique(np.asarray(labels, dtype=object))), len(self.ids)
@@ -71,7 +87,11 @@ class Graph(Record):
         return self._counted_from(0 if "0" in used else 1)
 
     def describe(self, observed_positions: Ints | None = None) -> str:
-        """One line on the regions, components and islands, and on the regions that no row lies in."""
+        """One line on the regions, components and islands, and on the regions that no row lies in.
+
+        >>> gcstan.read_graph("examples/data/districts.graph").describe()
+        '100 regions...'
+        """
         ids = np.array(self.ids, dtype=object)
         sizes = np.bincount(self.components)
         parts = [_count(len(ids), "region"), _count(len(self.edges), "edge"), _count(len(sizes), "component")]
@@ -131,6 +151,10 @@ def read_graph(
         layer: The layer of a file that has several.
         encoding: That of a text file or a shapefile, if its ids come out garbled.
         hint: The column to take when ``id`` is not given. Other sources than polygons ignore it.
+
+    >>> graph = gcstan.read_graph("examples/data/districts.geojson", id="region")
+    >>> len(graph.ids), graph.islands
+    (100, ())
     """
     if isinstance(source, GraphFile):
         return read_graph(source.path, hint=hint, **source.options)

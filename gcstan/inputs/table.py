@@ -56,6 +56,10 @@ def read_table(
         decimal: "." or ",", where the file leaves open what 1,234 or 1.234 means.
         dates: "dmy" or "mdy", where it leaves open what 01/02/2024 means.
         sheet: The name of a workbook's sheet; by default the first that holds a table.
+
+    >>> gcstan.read_table("examples/data/districts.csv", text=["region"]).head(1)
+      region  cases  expected  pollution
+    0      1     14     11.91       48.0
     """
     if isinstance(source, TableFile):
         source, encoding, decimal, dates, sheet = astuple(source)

@@ -1,4 +1,11 @@
-"""The priors that ``priors=`` accepts, as objects or spelt as text."""
+"""The priors that ``priors=`` accepts, as objects or spelt as text.
+
+>>> chosen = {"alpha": gcstan.priors.Gamma(2, 1), "dose": "Normal(0, 0.5)"}
+>>> print(gcstan.Model("pods ~ dose", plants, priors=chosen))
+Formula: ...
+  dose       Normal(0, 0.5)
+  alpha      Gamma(2, 1)
+"""
 
 from gcstan.priors.base import Density, Prior
 from gcstan.priors.coefficients import Normal, StudentT

@@ -15,7 +15,11 @@ type Role = Literal["alpha", "shape", "sd", "mix", "rho", "coefficient", "slopes
 
 
 class Prior(Record):
-    """Anything that ``priors=`` accepts. It prints as the text that spells it."""
+    """Anything that ``priors=`` accepts. It prints as the text that spells it.
+
+    >>> gcstan.priors.Normal(0, 2.5)
+    Normal(0, 2.5)
+    """
 
     roles: ClassVar[tuple[Role, ...]]
 
@@ -24,7 +28,11 @@ class Prior(Record):
 
 
 class Density(Prior):
-    """A normalised distribution of one number, on the scale on which that number is reported."""
+    """A normalised distribution of one number, on the scale on which that number is reported.
+
+    >>> gcstan.priors.Normal(0, 1).ppf([0.025, 0.975]).round(2).tolist()
+    [-1.96, 1.96]
+    """
 
     # Stan or stan/priors/ defines NAME_lpdf, which takes the value and then `stan_arguments`.
     stan_name: ClassVar[str]

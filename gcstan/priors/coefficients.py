@@ -26,7 +26,11 @@ class CoefficientPrior(Parametric):
 
 
 class Normal(CoefficientPrior):
-    """The normal distribution."""
+    """The normal distribution.
+
+    >>> float(gcstan.priors.Normal(0, 1).cdf(1.96).round(3))
+    0.975
+    """
 
     mean: float
     sd: float
@@ -48,7 +52,11 @@ class Normal(CoefficientPrior):
 
 
 class StudentT(CoefficientPrior):
-    """Student's t with ``df`` degrees of freedom, shifted and scaled."""
+    """Student's t with ``df`` degrees of freedom, shifted and scaled.
+
+    >>> float(gcstan.priors.StudentT(1, 0, 2).cdf(2).round(3))
+    0.75
+    """
 
     df: float
     mean: float

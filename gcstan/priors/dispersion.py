@@ -25,6 +25,9 @@ class PCDispersion(Positive):
     With R the ``ratio`` of the gamma waiting time's rate to the exponential's, the distance from Poisson is
     d(α) = √(2[(α − 1)ψ(α) − log Γ(α) + log R − α(1 − 1/R)]). On each side of its minimum, d − d_min is
     exponential with this ``rate``, and each side has half the mass.
+
+    >>> gcstan.priors.PCDispersion(3).ppf([0.025, 0.975]).round(1).tolist()
+    [0.5, 2.1]
     """
 
     rate: float = 1
@@ -140,6 +143,9 @@ class PCShape(Positive):
 
     1/√shape is the coefficient of variation of the Poisson rate, and to first order the distance of the
     gamma mixing distribution from a constant. So P(shape < 1) = exp(−rate).
+
+    >>> float(gcstan.priors.PCShape(1).cdf(1).round(3))
+    0.368
     """
 
     rate: float = 1
@@ -158,7 +164,11 @@ class PCShape(Positive):
 
 
 class Gamma(Positive):
-    """The gamma distribution, whose mean is shape / rate."""
+    """The gamma distribution, whose mean is shape / rate.
+
+    >>> float(gcstan.priors.Gamma(1, 1).cdf(1).round(3))
+    0.632
+    """
 
     shape: float
     rate: float

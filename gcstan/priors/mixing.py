@@ -48,7 +48,11 @@ class BetaShaped(Parametric):
 
 
 class Beta(BetaShaped):
-    """For BYM2's mix. Beta(1, 1) is uniform."""
+    """For BYM2's mix. Beta(1, 1) is uniform.
+
+    >>> float(gcstan.priors.Beta(2, 1).cdf(0.5).round(3))
+    0.25
+    """
 
     a: float
     b: float
@@ -61,7 +65,11 @@ class Beta(BetaShaped):
 
 
 class SignedBeta(BetaShaped):
-    """For a correlation ρ: (ρ + 1)/2 is Beta(a, b)."""
+    """For a correlation ρ: (ρ + 1)/2 is Beta(a, b).
+
+    >>> float(gcstan.priors.SignedBeta(2, 1).cdf(0).round(3))
+    0.25
+    """
 
     a: float
     b: float
@@ -78,6 +86,9 @@ class LKJ(BetaShaped):
 
     It is the distribution of a canonical partial correlation, which narrows with the number of effects that
     come later. The term supplies that number.
+
+    >>> float(gcstan.priors.LKJ(1).cdf(0.5).round(3))
+    0.75
     """
 
     eta: float
@@ -111,6 +122,12 @@ class PCMix(Density):
     The distance from independent effects is d(φ)² = Σ [φ(g − 1) − log(1 + φ(g − 1))], over the non-zero
     eigenvalues g of the scaled ICAR's covariance. It is exponential, truncated at d(1). The term supplies
     the eigenvalues, as a few ``variances`` with ``weights``.
+
+    >>> formula, graph = "cases ~ mrf(region, model='bym2')", "examples/data/districts.graph"
+    >>> chosen = {"mix(mrf(region))": gcstan.priors.PCMix(0.5, 0.5)}
+    >>> print(gcstan.Model(formula, districts, graph=graph, priors=chosen))
+    Formula: ...
+      mix(mrf(region))  PCMix(0.5, 0.5)
     """
 
     u: float = 0.5

@@ -12,7 +12,11 @@ from gcstan.priors.parametric import Positive
 
 
 class PCScale(Positive):
-    """The penalised-complexity prior with P(σ > u) = a: σ is exponential (Simpson et al. 2017)."""
+    """The penalised-complexity prior with P(σ > u) = a: σ is exponential (Simpson et al. 2017).
+
+    >>> float(gcstan.priors.PCScale(1, 0.01).cdf(1).round(3))
+    0.99
+    """
 
     u: float = 1
     a: float = 0.01
@@ -40,7 +44,11 @@ class PCScale(Positive):
 
 
 class HalfCauchy(Positive):
-    """σ is the absolute value of a Cauchy variable."""
+    """σ is the absolute value of a Cauchy variable.
+
+    >>> float(gcstan.priors.HalfCauchy(2).cdf(2).round(3))
+    0.5
+    """
 
     scale: float
 
@@ -58,7 +66,11 @@ class HalfCauchy(Positive):
 
 
 class HalfNormal(Positive):
-    """σ is the absolute value of a normal variable."""
+    """σ is the absolute value of a normal variable.
+
+    >>> float(gcstan.priors.HalfNormal(1).cdf(1.96).round(3))
+    0.95
+    """
 
     scale: float
 
@@ -76,7 +88,11 @@ class HalfNormal(Positive):
 
 
 class GammaPrecision(Positive):
-    """The precision 1/σ² is gamma with this shape and rate."""
+    """The precision 1/σ² is gamma with this shape and rate.
+
+    >>> float(gcstan.priors.GammaPrecision(1, 1).cdf(1).round(3))
+    0.368
+    """
 
     shape: float
     rate: float
@@ -96,7 +112,11 @@ class GammaPrecision(Positive):
 
 
 class UniformPrecision(Positive):
-    """The precision 1/σ² is uniform between ``low``, which may be zero, and ``high``."""
+    """The precision 1/σ² is uniform between ``low``, which may be zero, and ``high``.
+
+    >>> float(gcstan.priors.UniformPrecision(0, 4).cdf(1).round(3))
+    0.75
+    """
 
     low: float
     high: float

@@ -117,6 +117,11 @@ class NCG(Shrinkage):
     Z is a product of ``order`` layers, by turns Gamma(c_k, rate 1) and InverseGamma(c_k, scale 1); the last
     has ``phi`` in place of 1. ``c`` is one shape for all layers or one for each. What is left as None is
     learnt by Monte Carlo EM and then held fixed.
+
+    >>> print(gcstan.Model("pods ~ variety * dose", plants, priors={"slopes": "NCG(order=2)"}))
+    Formula: ...
+      slopes  NCG(...) on 5 standardised columns
+    ...
     """
 
     order: int = 10
@@ -166,7 +171,13 @@ class GloballyScaled(Shrinkage):
 
 
 class Horseshoe(GloballyScaled):
-    """Each slope's own scale √Z is half-Cauchy."""
+    """Each slope's own scale √Z is half-Cauchy.
+
+    >>> print(gcstan.Model("pods ~ variety * dose", plants, priors={"slopes": "Horseshoe()"}))
+    Formula: ...
+      slopes  Horseshoe(...) on 5 standardised columns
+    ...
+    """
 
     @property
     def layers(self) -> Layers:
@@ -174,7 +185,13 @@ class Horseshoe(GloballyScaled):
 
 
 class Lasso(GloballyScaled):
-    """The Bayesian lasso: the density of b = β/τ is proportional to exp(−|b|)."""
+    """The Bayesian lasso: the density of b = β/τ is proportional to exp(−|b|).
+
+    >>> print(gcstan.Model("pods ~ variety * dose", plants, priors={"slopes": "Lasso()"}))
+    Formula: ...
+      slopes  Lasso(...) on 5 standardised columns
+    ...
+    """
 
     @property
     def layers(self) -> Layers:
@@ -182,7 +199,13 @@ class Lasso(GloballyScaled):
 
 
 class AdaptiveLasso(GloballyScaled):
-    """A lasso with a penalty for each slope: exp(−λ|b|) with b = β/τ and λ² ~ Gamma(``shape``, rate 1)."""
+    """A lasso with a penalty for each slope: exp(−λ|b|) with b = β/τ and λ² ~ Gamma(``shape``, rate 1).
+
+    >>> print(gcstan.Model("pods ~ variety * dose", plants, priors={"slopes": "AdaptiveLasso()"}))
+    Formula: ...
+      slopes  AdaptiveLasso(...) on 5 standardised columns
+    ...
+    """
 
     shape: float = 0.5
 
@@ -196,7 +219,13 @@ class AdaptiveLasso(GloballyScaled):
 
 
 class ElasticNet(GloballyScaled):
-    """The density of b = β/τ is proportional to exp(−(1 − ``ridge``)|b| − ``ridge`` b²/2)."""
+    """The density of b = β/τ is proportional to exp(−(1 − ``ridge``)|b| − ``ridge`` b²/2).
+
+    >>> print(gcstan.Model("pods ~ variety * dose", plants, priors={"slopes": "ElasticNet()"}))
+    Formula: ...
+      slopes  ElasticNet(...) on 5 standardised columns
+    ...
+    """
 
     ridge: float = 0.5
 

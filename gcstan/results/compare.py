@@ -17,6 +17,10 @@ def compare(fits: Mapping[str, Posterior]) -> pd.DataFrame:
     ``elpd_diff``, ``waic_diff`` and ``dic_diff`` are differences from the first row. Their standard errors
     come from the paired differences of the observations. ``unreliable`` counts the rows whose leave-one-out
     figures are flagged, and ``trustworthy`` is the fit's own verdict.
+
+    >>> poisson = gcstan.fit("pods ~ variety * dose", plants, family="poisson", method="laplace", seed=1)
+    >>> gcstan.compare({"poisson": poisson, "gamma-count": trial}).index.tolist()
+    ['gamma-count', 'poisson']
     """
     if not isinstance(fits, Mapping) or not fits or not all(isinstance(f, Posterior) for f in fits.values()):
         raise ModelError(

@@ -1,7 +1,7 @@
 """New counts for a large table, without simulating each row under each draw.
 
 Where a count's own noise far outweighs the posterior's, the draws matter only through the means and variances
-of η and of the log of the dispersion. A few points then stand for them, and the count's distribution is a
+of η and of the dispersion. A few points then stand for them, and the count's distribution is a
 smooth function of η's mean and variance, which is tabulated. Any other row or subgroup is left out, as NaN.
 """
 
@@ -26,6 +26,8 @@ _LARGEST_SHARE, _WIDEST = 0.3, 0.5
 # The table's step in η, its shares of the largest variance of η, and its classes of counts.
 _STEP, _SHARES, _CLASSES = 0.04, (0.0, 0.5, 1.0), 96
 _NEGLIGIBLE = 1e-7
+# Continuous quantiles start at −1, and this keeps their logarithms finite.
+_SHIFT = 2
 # With fewer rows for the same bounds, simulating is quicker.
 _FEWEST_ROWS = 20
 # A total is drawn from its first three moments if it has this variance and no more than this skewness.
@@ -40,21 +42,26 @@ class Spread:
 
     likelihood: Likelihood
     mean: Floats
-    # η's change with one sd of the log of the dispersion, and its variance given that.
+    # η's change with one sd of the dispersion's reciprocal, and its variance given that.
     along: Floats
     variance: Floats
-    # One sd of the log to either side; none for Poisson.
+    # Two values that stand for the dispersion's draws, and the scores of their reciprocals. Poisson has none.
     dispersions: Floats
+    scores: Floats
 
     @classmethod
     def of(cls, rows: RowDraws) -> "Spread":
-        spec, design, count = rows.specification, rows.designs["mean"], len(rows.coefficients)
-        logs = np.log(spec.dispersion_in(rows.values)).ravel()
+        spec, design = rows.specification, rows.designs["mean"]
         deviations, along = rows.coefficients - rows.coefficients.mean(axis=0), np.zeros(spec.size)
-        dispersions = np.zeros(0)
-        if logs.size:
-            dispersions = np.exp(logs.mean() + logs.std() * np.array([-1, 1]))
-            along = (logs - logs.mean()) @ deviations / (count * (logs.std() or 1))
+        dispersions, scores = np.zeros((2, 0))
+        # A count's variance is linear in the reciprocal, whose posterior stays tame near Poisson.
+        if (inverse := 1 / spec.dispersion_in(rows.values).ravel()).size:
+            standard = (inverse - inverse.mean()) / (inverse.std() or 1)
+            # The Gauss rule of two points, which has the draws' first three moments.
+            half = np.mean(standard**3) / 2
+            scores = half + np.array([-1, 1]) * np.hypot(1, half)
+            dispersions = 1 / (inverse.mean() + inverse.std() * scores)
+            along = standard @ deviations / len(standard)
         root, variance = _root(deviations), np.full(len(rows.data), np.nan)
         if len(spec.predictors) == 1:
             for where in stretches(len(variance), len(root) // 4 + 1):
@@ -62,23 +69,23 @@ class Spread:
                 variance[where] = np.einsum("ij,ij->j", projected, projected)
         variance = np.maximum(variance - (design @ along) ** 2, 0)
         variance[rows.empty | rows.unseen] = np.nan
-        return cls(rows.likelihood, rows.mean_links["mean"], design @ along, variance, dispersions)
+        return cls(rows.likelihood, rows.mean_links["mean"], design @ along, variance, dispersions, scores)
 
     def take(self, rows: Ints | Mask) -> "Spread":
         own = self.mean[rows], self.along[rows], self.variance[rows]
-        return Spread(self.likelihood.take(rows), *own, self.dispersions)
+        return Spread(self.likelihood.take(rows), *own, self.dispersions, self.scores)
 
     def at_points(self, function: Callable[[Parameters], Floats]) -> Floats:
         """A function of the parameters, as points × rows."""
         eta = self.mean + _NODES[:, None] * np.sqrt(self.variance)
         if not self.dispersions.size:
             return function(Parameters(eta))
-        sides = zip((-1, 1), self.dispersions[:, None], strict=True)
+        sides = zip(self.scores, self.dispersions[:, None], strict=True)
         return np.vstack([function(Parameters(eta + side * self.along, own)) for side, own in sides])
 
     def average(self, values: Floats) -> Floats:
         """Over the points."""
-        weights = np.resize(_WEIGHTS, len(values))
+        weights = np.kron(np.abs(self.scores[::-1]), _WEIGHTS) if self.scores.size else _WEIGHTS
         return np.asarray(weights @ values / weights.sum())
 
 
@@ -103,7 +110,9 @@ def figures(spread: Spread, prob: float, thresholds: Floats | None = None) -> Fl
                 shape += weights * [np.interp(rows.mean, nodes.mean, column) for column in table]
         likelihood, sd = rows.likelihood, np.exp(shape[0])
         mean, above = rows.average(rows.at_points(likelihood.mean)), np.zeros(len(own))
-        quantiles = np.clip(np.ceil(mean + sd * shape[2:]), likelihood.lb, likelihood.ub) + 0.0
+        quantiles = (
+            np.clip(np.ceil((mean + _SHIFT) * np.exp(shape[2:]) - _SHIFT), likelihood.lb, likelihood.ub) + 0.0
+        )
         if thresholds is not None and np.any(thresholds < np.inf):
             limits = np.floor(thresholds[own])
             above[:] = 1 - rows.average(rows.at_points(lambda at: likelihood.cdf(limits, at)))  # noqa: B023
@@ -158,16 +167,16 @@ def _tables(spread: Spread, fewest: int = _FEWEST_ROWS) -> Iterator[tuple[Ints, 
         eta = _STEP * np.union1d(steps, steps + 1)
         along = np.full(len(eta), spread.along[own].mean())
         likelihood = spread.likelihood.take(np.full(len(eta), own[0]))
-        yield own, Spread(likelihood, eta, along, np.zeros(len(eta)), spread.dispersions)
+        yield own, Spread(likelihood, eta, along, np.zeros(len(eta)), spread.dispersions, spread.scores)
 
 
 def _moments(nodes: Spread, prob: float) -> Floats:
-    """For each node: the count's log sd and skewness, and its quantiles in sds from its mean.
+    """For each node: the count's log sd and skewness, and the logs of its quantiles over its mean.
 
     The quantiles are continuous, so that they can be interpolated. Rounded up they are the count's own.
     """
     size, tail = len(nodes.mean), min(_NEGLIGIBLE, levels(prob)[0] / 10)
-    reach = _NODES[-1] * np.sqrt(nodes.variance) + np.abs(nodes.along)
+    reach = _NODES[-1] * np.sqrt(nodes.variance) + np.abs(nodes.along) * np.abs(nodes.scores).max(initial=0)
     eta, chances = np.array([[nodes.mean - reach], [nodes.mean + reach]]), np.array([[[tail]], [[1 - tail]]])
     dispersions = nodes.dispersions[:, None] if nodes.dispersions.size else None
     ends = nodes.likelihood.quantile(chances, Parameters(eta, dispersions))
@@ -181,10 +190,11 @@ def _moments(nodes: Spread, prob: float) -> Floats:
         size, -1
     )
     masses, middles = np.diff(below), (edges[:, 1:] + edges[:, :-1] - 1) / 2
-    mean = np.vecdot(masses, middles) / masses.sum(axis=1)
+    mean = nodes.average(nodes.at_points(nodes.likelihood.mean))
     centred = middles - mean[:, None]
     sd = np.sqrt(np.maximum(np.vecdot(masses, centred**2), 1e-30))
     # On the normal scale the distribution function is nearly straight.
     scores, wanted = ndtri(np.clip(below, tail / 100, 1 - tail / 100)), ndtri(levels(prob))
     quantiles = np.array([np.interp(wanted, *pair) for pair in zip(scores, edges - 1, strict=True)]).T
-    return np.vstack([np.log(sd), np.vecdot(masses, centred**3) / sd**3, (quantiles - mean) / sd])
+    ratios = np.log((quantiles + _SHIFT) / (mean + _SHIFT))
+    return np.vstack([np.log(sd), np.vecdot(masses, centred**3) / sd**3, ratios])

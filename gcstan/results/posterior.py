@@ -1,5 +1,6 @@
 """A fitted model: its estimates, and every check of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -15,10 +16,13 @@ from gcstan.formula.suppression import Suppressed
 from gcstan.inputs.table import TableSource
 from gcstan.priors.grid import Choices
 from gcstan.results import criteria, crossvalidation, display, scores, verdicts
+from gcstan.results.autocorrelation import autocorrelation
+from gcstan.results.evidence import evidence
 from gcstan.results.influence import prior_influence
 from gcstan.results.misfit import misfit
 from gcstan.results.pointwise import from_draws
 from gcstan.results.prediction_tables import PredictionTables
+from gcstan.results.residuals import Column, residuals
 from gcstan.results.rows import RowDraws
 from gcstan.results.sensitivity import sensitivity
 from gcstan.results.tables import PROB, levels
@@ -36,7 +40,11 @@ class Posterior(PredictionTables):
 
     @cached_property
     def verdicts(self) -> verdicts.Verdicts:
-        """Plain sentences on ``convergence``, ``dispersion``, and any fault of the ``fit`` or ``priors``."""
+        """Plain sentences on ``convergence``, ``dispersion``, and any fault of the ``fit`` or ``priors``.
+
+        >>> trial.verdicts.dispersion
+        'The counts are under-dispersed, ...'
+        """
         spec, draws = self.specification, self.draws
         return verdicts.Verdicts(
             self._convergence[1],
@@ -47,17 +55,29 @@ class Posterior(PredictionTables):
 
     @property
     def trustworthy(self) -> bool:
-        """Whether the engine's checks passed. ``verdicts.convergence`` says why not, and what to do."""
+        """Whether the engine's checks passed. ``verdicts.convergence`` says why not, and what to do.
+
+        >>> trial.trustworthy
+        True
+        """
         return self._convergence[0]
 
     @property
     def stan_code(self) -> str | None:
-        """The program that was run, or None for a method that runs none."""
+        """The program that was run, or None for a method that runs none.
+
+        >>> trial.stan_code is None
+        True
+        """
         return self.draws.facts.get("stan_code")
 
     @cached_property
     def idata(self) -> "xr.DataTree":
-        """ArviZ's DataTree. Its log_likelihood and posterior_predictive are computed when first read."""
+        """ArviZ's DataTree. Its log_likelihood and posterior_predictive are computed when first read.
+
+        >>> trial.idata["posterior"]["alpha"].shape
+        (1, 4000)
+        """
         return self.to_idata()
 
     def to_idata(
@@ -66,6 +86,9 @@ class Posterior(PredictionTables):
         """A fresh ``idata``, with or without the two groups that hold draws × observations values.
 
         By default it has them, unless weights make them huge.
+
+        >>> "log_likelihood" in trial.to_idata(log_likelihood=False)
+        False
         """
         from gcstan.results.inference_data import inference_data
 
@@ -77,20 +100,81 @@ class Posterior(PredictionTables):
         """``dic, p_dic, waic, p_waic, elpd_loo, log_score``.
 
         ``refit=True`` refits the model without each row whose leave-one-out figures are flagged.
+
+        >>> float(trial.criteria()["log_score"].round(-2))
+        200.0
         """
         return criteria.criteria(self.specification, self.draws, self._checked(pit=False, refit=refit))
 
     def pointwise(self, *, refit: bool = False) -> pd.DataFrame:
-        """Each row's share of the criteria, its CPO, PIT bounds, Pareto k and ``unreliable`` flag."""
+        """Each row's share of the criteria, its CPO, PIT bounds, Pareto k and ``unreliable`` flag.
+
+        >>> worst = trial.pointwise().nsmallest(3, "cpo")
+        >>> worst["unreliable"].tolist()
+        [False, False, False]
+        """
         return criteria.by_row(self.specification, self.draws, self.leave_one_out(pit=True, refit=refit))
 
     def pit(self, *, seed: int | None = None, refit: bool = False) -> pd.Series:
-        """Randomised leave-one-out PIT values, which are uniform when the model is right."""
+        """Randomised leave-one-out PIT values, which are uniform when the model is right.
+
+        >>> float(trial.pit().mean().round(1))
+        0.5
+        """
         pointwise = self._checked(pit=True, refit=refit)
         return criteria.randomised_pit(self.specification, pointwise, self._seed(seed))
 
+    def residuals(self, *, seed: int | None = None, refit: bool = False) -> pd.Series:
+        """Randomised leave-one-out quantile residuals, which are standard normal when the model is right.
+
+        >>> float(trial.residuals().std().round())
+        1.0
+        """
+        return residuals(self.specification, self._checked(pit=True, refit=refit), self._seed(seed))
+
+    def autocorrelation(
+        self,
+        *,
+        time: Column | None = None,
+        region: Column | None = None,
+        graph: Any = None,
+        by: Column | None = None,
+        data: TableSource | None = None,
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        """Moran's I of the residuals in time and space, its null mean and sd, and a two-sided ``p_value``.
+
+        By default it checks along every time and map that the model reads: over all the rows, and within each
+        level of ``by`` or else of the model's regions, groups and times. A column that the model does not
+        read is given as values, or by its name in ``data``, the fitted table.
+
+        >>> formula = "cases ~ s(pollution) + offset(log(expected))"
+        >>> no_map = gcstan.fit(formula, districts, method="laplace", seed=1)
+        >>> checks = no_map.autocorrelation(region=districts["region"], graph="examples/data/districts.graph")
+        >>> (checks["p_value"] < 0.01).tolist()
+        [True]
+        """
+        return autocorrelation(
+            self._rows, time=time, region=region, graph=graph, by=by, data=data, seed=self._seed(seed)
+        )
+
+    def test(self, term: str | Sequence[str]) -> pd.Series:
+        """The joint evidence that a factor, interaction or term is not zero: ``statistic, df, p_value``.
+
+        Several are tested together.
+
+        >>> evidence = trial.test("variety:dose")
+        >>> float(evidence["df"]), bool(evidence["p_value"] < 0.05)
+        (2.0, True)
+        """
+        return evidence(self.specification, self.draws, term)
+
     def leave_one_out(self, *, pit: bool, refit: bool = False) -> Pointwise:
-        """The arrays behind ``pointwise()``, computed once. Without ``pit``, its bounds may be NaN."""
+        """The arrays behind ``pointwise()``, computed once. Without ``pit``, its bounds may be NaN.
+
+        >>> trial.leave_one_out(pit=False).log_cpo.shape
+        (90,)
+        """
         for known in ((True, refit), (pit, refit)):
             if known in self._pointwise:
                 return self._pointwise[known]
@@ -118,6 +202,10 @@ class Posterior(PredictionTables):
 
         By default, ten random folds. ``by`` is a column or one label a row, and keeps each group together: in
         a fold of its own, or in one of ``folds``. ``hold_out`` is one boolean a row, for a single split.
+
+        >>> checked = trial.cross_validate(2, by="block", draws=400)
+        >>> checked.rows["fold"].value_counts().tolist(), float(checked.summary()["observations"])
+        ([45, 45], 90.0)
         """
         levels(prob)
         spec, seed, method = self.specification, self._seed(seed), method or self.draws.method
@@ -140,7 +228,12 @@ class Posterior(PredictionTables):
         return scores.score(RowDraws.of(self.specification, self.draws, data, likelihood), prob)
 
     def sensitivity(self, priors: Choices | None = None, *, prob: float = PROB) -> pd.DataFrame:
-        """The posterior under other priors, with one row for each combination of them."""
+        """The posterior under other priors, with one row for each combination of them.
+
+        >>> tried = trial.sensitivity({"alpha": ["PCDispersion(1)", "Gamma(1, 0.1)"]})
+        >>> (tried["alpha.q2.5"] > 1).tolist()
+        [True, True]
+        """
         return sensitivity(self.specification, self.draws, priors, prob)
 
     def __repr__(self) -> str:

@@ -29,6 +29,11 @@ class Scenario:
     Args:
         simulate: Takes a NumPy generator, its only source of randomness, and returns a DataFrame.
         truth: By label, a parameter's true value, or a term's true effect as an expression of the columns.
+
+    >>> def simulate(rng):
+    ...     return pd.DataFrame({"y": rng.poisson(5, 50)})
+    >>> gcstan.Scenario("y ~ 1", simulate, truth={"alpha": 1}).formula
+    'y ~ 1'
     """
 
     formula: str

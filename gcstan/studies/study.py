@@ -38,6 +38,13 @@ class Study:
         seed: With a replication's number, it fixes that replication's data and draws.
         measure: Takes a fit and its data, and returns further columns by name.
         method, chains, draws, warmup: As for `Model.fit`.
+
+    >>> def simulate(rng):
+    ...     return pd.DataFrame({"y": rng.poisson(5, 50)})
+    >>> scenario = gcstan.Scenario("y ~ 1", simulate, truth={"alpha": 1})
+    >>> study = gcstan.Study({"poisson": scenario}, replications=2, method="laplace")
+    >>> study.run(workers=1, progress=False)["alpha.covered"].shape
+    (2,)
     """
 
     scenarios: Mapping[str, Scenario]
@@ -79,6 +86,11 @@ class Study:
             cluster: A Dask client, a Dask cluster or a scheduler's address, to use instead.
             retry_failed: Run again the tasks that the file records as failed.
             progress: Show progress on standard error.
+
+        >>> scenario = gcstan.Scenario("y ~ 1", lambda rng: pd.DataFrame({"y": rng.poisson(5, 50)}))
+        >>> study = gcstan.Study({"poisson": scenario}, replications=2, method="laplace")
+        >>> study.run("results.jsonl", workers=1, progress=False)["scenario"].tolist()
+        ['poisson', 'poisson']
         """
         marks = {name: self._fingerprint(name) for name in self.scenarios}
         tasks = self._tasks()

@@ -34,7 +34,11 @@ _KINDS = {int: "a whole number", str: "text", dict: "a table"}
 
 
 def read_study(path: str | os.PathLike[str]) -> Study:
-    """The study that a TOML file describes. Paths in it are relative to its folder."""
+    """The study that a TOML file describes. Paths in it are relative to its folder.
+
+    >>> list(gcstan.read_study("examples/study.toml").scenarios)
+    ['under-dispersed', 'over-dispersed']
+    """
     path = Path(path).expanduser()
     try:
         content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
