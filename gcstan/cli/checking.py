@@ -17,6 +17,10 @@ def add_commands(commands: options.Commands) -> None:
     parser.add_argument("--refit", action="store_true", help="refit without each row that is flagged")
 
     parser = options.add_command(commands, "compare", compare, "rank fits of the same counts, best first")
+    parser.epilog = (
+        "To choose a family, save a fit of each with 'gcstan fit ... --family F --out F.nc', and run "
+        "'gcstan compare *.nc'. An elpd_diff under 4, or under twice its standard error, is a tie."
+    )
     parser.add_argument("fits", metavar="FIT", nargs="+", type=options.named, help="a saved fit, or NAME=FIT")
     options.add_format(parser)
 

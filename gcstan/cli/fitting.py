@@ -49,8 +49,8 @@ def _add_model_options(parser: options.Parser) -> None:
     )
     parser.add_argument("data", metavar="DATA", help="a CSV, TSV, Excel or Parquet file")
     group = parser.add_argument_group("model")
-    meaning = "gammacount (the default), poisson or negbinomial, alone or after hurdle_ or zero_inflated_"
-    group.add_argument("--family", help=f"{meaning}; or jittered")
+    meaning = "gammacount (the default), poisson, negbinomial, negbinomial1 or compoisson"
+    group.add_argument("--family", help=f"{meaning}, alone or after hurdle_ or zero_inflated_; or jittered")
     group.add_argument("--link", help="mean (the default), or rate for the GCSA paper's and R-INLA's model")
     meaning = "such as 'alpha=PCDispersion(3)'; may be repeated"
     options.add_pairs(group, "prior", options.labelled_prior, "LABEL=PRIOR", meaning)

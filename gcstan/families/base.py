@@ -19,7 +19,7 @@ class Parameters(NamedTuple):
 
     # The predictor η, offset included.
     eta: Floats
-    # α, the negative binomial's shape or the jittered model's σ; None for Poisson.
+    # The family's own parameter, such as α; None for Poisson.
     dispersion: Floats | None = None
     # The logit of the probability of a hurdle's or an inflation's zero.
     zero: Floats | None = None
@@ -90,7 +90,8 @@ class Base:
 
     name: str
     distribution: Distribution
-    # Its dispersion's label, role and default prior, whose support is the parameter's.
+    # Its dispersion's label, role and default prior, whose support is the parameter's. Engines, verdicts and
+    # plots go by the role.
     parameter: Hyperparameter | None
     # stan/families/ defines NAME_runs_lpmf and NAME_log_odds for it.
     stan_name: str

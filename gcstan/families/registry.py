@@ -19,6 +19,8 @@ _BY_NAME: dict[str, tuple[Base, str | None]] = {base.name: (base, None) for base
     if not base.is_regression_on_logs
 }
 NAMES = tuple(_BY_NAME)
+# The labels of the families' own parameters.
+PARAMETERS = tuple(base.parameter.label for base in _BASES if base.parameter)
 
 
 class Family(Record):

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from gcstan.errors import GcstanWarning, ModelError, some, suggestion
+from gcstan.families.registry import PARAMETERS
 from gcstan.inputs.spelling import clean_name
 from gcstan.priors.base import Density, Hyperparameter, Prior, Role
 from gcstan.priors.shrinkage import Shrinkage
@@ -118,7 +119,7 @@ def _fold(label: str) -> str:
 
 
 def _unknown_label(key: str, roles: dict[str, Role]) -> ModelError:
-    family = next((label for label in ("alpha", "shape") if roles.get(label) == label), None)
+    family = next((label for label in PARAMETERS if roles.get(label) in ("alpha", "shape", "excess")), None)
     hint = suggestion(key, [*roles, *_KINDS])
     if key == "dispersion:Intercept" and family:
         hint = f" The dispersion of an average row has the prior for {family!r}."

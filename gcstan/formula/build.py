@@ -34,7 +34,7 @@ from gcstan.formula.suppression import Suppressed, read_words, without_words
 from gcstan.inputs.origin import where
 from gcstan.inputs.table import TableSource, read_table
 from gcstan.priors import PCDispersion
-from gcstan.priors.base import Hyperparameter, Prior
+from gcstan.priors.base import Prior
 from gcstan.priors.shrinkage import Shrinkage
 from gcstan.specification import Predictor, PredictorName, Specification
 from gcstan.terms.base import Term
@@ -57,7 +57,7 @@ __all__ = [
 _BOUNDS = ("lb", "ub")
 # Where a term has an effect for each row, the data can hardly tell its variance from α. Under the usual prior
 # α then drifts above 1, and the effects' intervals come out too short.
-_ALPHA_BESIDE_ROW_EFFECTS = Hyperparameter("alpha", "alpha", PCDispersion(5))
+_ALPHA_BESIDE_ROW_EFFECTS = PCDispersion(5)
 # For a step of one spread in a column. The dispersion's is tight, so that it shrinks towards a constant.
 _SLOPE_SDS = {"mean": 2.5, "dispersion": 1.0, "zero": 1.25}
 # Under the rate link the narrow one is needed: small counts have a false mode with α near 0 and the intercept
@@ -111,15 +111,19 @@ def build_specification(
     maps.refuse_unused()
     table.attrs = {}
 
-    hyperparameter = chosen_family.kind.parameter
-    if chosen_family.dispersion == "alpha" and terms_for_each_row(predictors[0].terms, rows.data, exposed):
-        hyperparameter = _ALPHA_BESIDE_ROW_EFFECTS
+    parameter = chosen_family.kind.parameter
+    if (
+        parameter
+        and parameter.role == "alpha"
+        and terms_for_each_row(predictors[0].terms, rows.data, exposed)
+    ):
+        parameter = replace(parameter, prior=_ALPHA_BESIDE_ROW_EFFECTS)
     spec = Specification(
         formulas={"mean": formula} | {p.name: further[p.name] for p in predictors[1:]},
         data=table,
         likelihood=likelihood,
         predictors=tuple(predictors),
-        dispersion=hyperparameter,
+        dispersion=parameter,
         graphs={t.label: t.graph for p in predictors for t in p.terms if hasattr(t, "graph")},
     )
     return with_priors(spec, stated)

@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 
 from gcstan.arrays import Floats
 from gcstan.errors import ModelError
+from gcstan.families.registry import PARAMETERS
 from gcstan.plots.canvas import BLUE, GREY, INK, PALE, SERIES, Panel, assemble, literal
 from gcstan.plots.chains import chosen
 from gcstan.plots.intervals import slopes_panel, strongest
@@ -24,7 +25,7 @@ from gcstan.results.tables import pooled
 
 _MOST_PARAMETERS = 5
 _MOST_COMBINATIONS = 120
-_HYPERPARAMETER = re.compile(r"alpha|shape|sigma|(\w+:)?(sd|mix|rho)\(.*\)", re.DOTALL)
+_HYPERPARAMETER = re.compile("|".join([*PARAMETERS, r"(\w+:)?(sd|mix|rho)\(.*\)"]), re.DOTALL)
 
 
 def plot_priors(fit: Posterior) -> Figure:

@@ -9,7 +9,7 @@ Formula: ...
 
 from gcstan.priors.base import Density, Prior
 from gcstan.priors.coefficients import Normal, StudentT
-from gcstan.priors.dispersion import Gamma, PCDispersion, PCShape
+from gcstan.priors.dispersion import Gamma, PCDispersion, PCExcess, PCShape
 from gcstan.priors.mixing import LKJ, Beta, PCMix, SignedBeta
 from gcstan.priors.scales import GammaPrecision, HalfCauchy, HalfNormal, PCScale, UniformPrecision
 from gcstan.priors.shrinkage import NCG, AdaptiveLasso, ElasticNet, Horseshoe, Lasso
@@ -29,6 +29,7 @@ __all__ = [
     "Lasso",
     "Normal",
     "PCDispersion",
+    "PCExcess",
     "PCMix",
     "PCScale",
     "PCShape",

@@ -10,8 +10,9 @@ from scipy.special import expit, log_expit, logit
 from gcstan.arrays import Floats
 from gcstan.record import Record
 
-# What a prior can be put on. "sd" is any scale; "shape" is the negative binomial's.
-type Role = Literal["alpha", "shape", "sd", "mix", "rho", "coefficient", "slopes"]
+# What a prior can be put on. "sd" is any scale. A family's parameter, whatever its label, has the role that
+# says where the counts are Poisson: "alpha" at 1, with under-dispersion above; "shape" at ∞; "excess" at 0.
+type Role = Literal["alpha", "shape", "excess", "sd", "mix", "rho", "coefficient", "slopes"]
 
 
 class Prior(Record):

@@ -1,4 +1,4 @@
-"""Priors for the gamma-count's α and the negative binomial's shape."""
+"""Priors for the families' dispersions."""
 
 import math
 from collections.abc import Callable
@@ -20,7 +20,7 @@ _ROUNDING = 0.05
 
 
 class PCDispersion(Positive):
-    """The penalised-complexity prior that shrinks the gamma-count towards Poisson.
+    """The penalised-complexity prior that shrinks the gamma-count's α, or COM-Poisson's ν, towards Poisson.
 
     With R the ``ratio`` of the gamma waiting time's rate to the exponential's, the distance from Poisson is
     d(α) = √(2[(α − 1)ψ(α) − log Γ(α) + log R − α(1 − 1/R)]). On each side of its minimum, d − d_min is
@@ -163,6 +163,28 @@ class PCShape(Positive):
         return (self.rate / np.log(probability)) ** 2
 
 
+class PCExcess(Positive):
+    """Shrinks a variance μ(1 + φ) towards Poisson's: log(1 + φ) is exponential with this ``rate``.
+
+    At large means, log(1 + φ) is proportional to the distance from Poisson in Fisher's metric. The variance
+    exceeds k times the mean with probability k^−rate, a tail heavy enough for counts in the thousands.
+    """
+
+    rate: float = 1
+
+    roles = ("excess",)
+    stan_name = "pc_excess"
+
+    def _logpdf(self, value: Floats) -> ArrayLike:
+        return math.log(self.rate) - (self.rate + 1) * np.log1p(value)
+
+    def _cdf(self, value: Floats) -> ArrayLike:
+        return -np.expm1(-self.rate * np.log1p(value))
+
+    def _ppf(self, probability: Floats) -> ArrayLike:
+        return np.expm1(-np.log1p(-probability) / self.rate)
+
+
 class Gamma(Positive):
     """The gamma distribution, whose mean is shape / rate.
 
@@ -173,7 +195,7 @@ class Gamma(Positive):
     shape: float
     rate: float
 
-    roles = ("alpha", "shape")
+    roles = ("alpha", "shape", "excess")
     stan_name = "gamma"
 
     def _logpdf(self, value: Floats) -> ArrayLike:

@@ -100,7 +100,9 @@ def _too_wide(residuals: _Residuals) -> str:
 
 
 def _too_narrow(residuals: _Residuals) -> str:
-    remedy = _instead(residuals.family, "gammacount", f"a wider prior on alpha, or {_DISPERSION_FORMULA}")
+    remedy, parameter = _instead(residuals.family, "gammacount"), residuals.family.kind.parameter
+    if parameter and parameter.role == "alpha":
+        remedy = f"a wider prior on {parameter.label}, or {_DISPERSION_FORMULA}"
     verdict = f"The counts are under-dispersed beyond what this model allows. Try {remedy}."
     return verdict if residuals.spread < 0 else ""
 

@@ -38,6 +38,11 @@ PAPER_GRID = {
         "GammaPrecision(0.001, 0.001)",
     ),
 }
+# For a family's own parameter, by its role.
+_FAMILY_GRIDS = {
+    "alpha": PAPER_GRID["alpha"],
+    "excess": ("PCExcess(1)", "PCExcess(3)", "PCExcess(0.3)", "Gamma(1, 1)", "Gamma(1, 0.005)"),
+}
 MOST_COMBINATIONS = 1000
 # Draws behind each row's estimates.
 DRAWS = 2000
@@ -76,10 +81,10 @@ def sensitivity(
 def variants(spec: Specification, priors: Choices | None) -> tuple[pd.MultiIndex, list[Specification]]:
     """The spellings of each combination of priors, by default the paper's, and the model under it."""
     if priors is None:
-        roles = {
-            own.role for own in spec.hyperparameters if own is not spec.dispersion or own.role == "alpha"
-        }
-        priors = {role: spellings for role, spellings in PAPER_GRID.items() if role in roles}
+        own = spec.dispersion
+        priors = {own.label: _FAMILY_GRIDS[own.role]} if own and own.role in _FAMILY_GRIDS else {}
+        if any(each.role == "sd" for term in spec.terms for each in term.hyperparameters):
+            priors = {**priors, "sd": PAPER_GRID["sd"]}
         if not priors:
             raise ModelError("This model has no α and no scale, so name the priors to vary.")
     grid = PriorGrid(priors)

@@ -77,30 +77,35 @@ def dispersion(spec: Specification, draws: Draws) -> str:
     if (kind := spec.likelihood.family.kind).is_regression_on_logs:
         return f"The {kind.name} model has no count dispersion; the sd of log(y + u) is {estimate}."
     stated = f"The {'typical ' if varies else ''}{parameter.label} is {estimate}"
+    one_sided = "the more over-dispersed. This family cannot show under-dispersion."
     if parameter.role == "shape":
-        verdict = f"{stated}: the smaller, the more over-dispersed. This family cannot show under-dispersion."
+        verdict = f"{stated}: the smaller, {one_sided}"
         if values.std() > (high - low) / 2:
             verdict += " The shape's tail reaches towards Poisson, so its mean and sd are noise: report q50."
         return verdict
-    # Only α is known to be above 1 for under-dispersed counts.
+    if parameter.role == "excess":
+        return f"{stated}: 0 is Poisson, and the larger, {one_sided}"
+    # Only in this role is a parameter known to be above 1 for under-dispersed counts.
     if parameter.role != "alpha":
         return f"{stated}."
+    name = parameter.label.replace("alpha", "α")
     if varies:
-        return _varying_alpha(RowDraws.fitted(spec, draws), estimate)
-    above = float(np.mean(values > 1))
+        return _varying_alpha(RowDraws.fitted(spec, draws), name, estimate)
+    above, stated = float(np.mean(values > 1)), f"{name} = {estimate}"
     if above >= CLEAR:
-        verdict = f"The counts are under-dispersed, P(α > 1) {_probability(above)}; α = {estimate}."
+        verdict = f"The counts are under-dispersed, P({name} > 1) {_probability(above)}; {stated}."
         if rivals := terms_for_each_row(spec.predictors[0].terms, spec.data, spec.likelihood):
+            rival = rivals[0].label
             verdict += (
-                f" That is given {rivals[0].label}, which has an effect for each row and so competes with α."
+                f" That is given {rival}, which has an effect for each row and so competes with {name}."
             )
         return verdict
     if above <= 1 - CLEAR:
-        return f"The counts are over-dispersed, P(α < 1) {_probability(1 - above)}; α = {estimate}."
-    return f"The counts show no clear departure from Poisson, P(α > 1) {_probability(above)}; α = {estimate}."
+        return f"The counts are over-dispersed, P({name} < 1) {_probability(1 - above)}; {stated}."
+    return f"The counts show no clear departure from Poisson, P({name} > 1) {_probability(above)}; {stated}."
 
 
-def _varying_alpha(rows: RowDraws, estimate: str) -> str:
+def _varying_alpha(rows: RowDraws, name: str, estimate: str) -> str:
     positions, sets = rows.distinct
     chunks = rows.chunks(positions)
     above = np.concatenate([np.mean(np.asarray(p.dispersion) > 1, axis=0) for _, _, p in chunks])[sets]
@@ -108,7 +113,7 @@ def _varying_alpha(rows: RowDraws, estimate: str) -> str:
     under, over = (np.average(clear, weights=weights) for clear in (above >= CLEAR, above <= 1 - CLEAR))
     return (
         f"The counts are clearly under-dispersed in {under:.0%} of the rows and clearly over-dispersed in "
-        f"{over:.0%}; the typical α is {estimate}."
+        f"{over:.0%}; the typical {name} is {estimate}."
     )
 
 

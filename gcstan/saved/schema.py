@@ -120,6 +120,7 @@ KINDS = {
     "NCG": Kind(priors.NCG, "order c phi"),
     "Normal": Kind(priors.Normal, "mean sd"),
     "PCDispersion": Kind(priors.PCDispersion, "rate ratio"),
+    "PCExcess": Kind(priors.PCExcess, "rate"),
     "PCMix": Kind(priors.PCMix, "u a eigenvalues=variances multiplicities=weights"),
     "PCScale": Kind(priors.PCScale, "u a"),
     "PCShape": Kind(priors.PCShape, "rate"),

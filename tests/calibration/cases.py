@@ -12,6 +12,8 @@ ROWS = 36
 _DISPERSION_PRIORS = {
     "alpha": "PCDispersion(3)",
     "shape": "PCShape(3)",
+    "nu": "PCDispersion(3)",
+    "phi": "PCExcess(3)",
     "sigma": "GammaPrecision(4, 1)",
 }
 
@@ -64,6 +66,8 @@ _ZERO = {"zero:Intercept": "Normal(-1, 0.5)"}
 PLAIN_FAMILIES = {
     "poisson": Case("x + (1|g)", "poisson"),
     "negbinomial": Case("x + (1|g)", "negbinomial"),
+    "negbinomial1": Case("x + (1|g)", "negbinomial1"),
+    "compoisson": Case("x + (1|g)", "compoisson"),
 }
 JITTERED = {"jittered": Case("x + z", "jittered")}
 ZERO_FAMILIES = {

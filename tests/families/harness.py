@@ -53,12 +53,21 @@ vector each_mass(array[,] int runs, vector eta, vector alpha, data matrix link) 
     mass[i] = gamma_count_runs_lpmf({{runs[i, 1], 1, 1}} | eta[i:i], alpha[i], ones_vector(1), link);
   return mass;
 }
+vector each_negative_binomial_1(array[,] int runs, vector eta, vector phi) {
+  vector[rows(eta)] mass;
+  for (i in 1:rows(eta)) mass[i] = negative_binomial_1_lpmf(runs[i:i, 1] | eta[i:i], phi[i]);
+  return mass;
+}
 """
 # Functions with a result for each row. The gradient in zero_eta reveals those results.
 ROW_FUNCTIONS = {
     "gammacount mass": "each_mass(runs, eta, dispersion, link)",
     "gammacount": "gamma_count_log_odds(runs, eta, dispersion, link)",
     "negbinomial": "negative_binomial_log_odds(runs, eta, dispersion)",
+    "negbinomial1 mass": "each_negative_binomial_1(runs, eta, dispersion)",
+    "negbinomial1": "negative_binomial_1_log_odds(runs, eta, dispersion)",
+    "compoisson mass": "com_poisson_rows(runs, eta, dispersion, 0)",
+    "compoisson": "com_poisson_log_odds(runs, eta, dispersion)",
     "jittered": "jittered_log_odds(runs, eta, dispersion)",
 }
 

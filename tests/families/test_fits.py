@@ -36,6 +36,29 @@ def test_the_likelihood_at_rs_estimates_is_rs(students, name):
     assert total == pytest.approx(reference["log_likelihood"].iloc[0], abs=1e-5)
 
 
+RIVALS = pd.read_csv(Path(__file__).parents[1] / "references" / "rivals.csv").groupby(
+    ["data", "family", "formula", "dispersion", "zero"]
+)
+
+
+@pytest.mark.parametrize("key", RIVALS.groups, ids=" ".join)
+def test_the_rival_families_have_glmmtmbs_maximum(shared, key):
+    (name, family, formula, dispersion, zero), reference = key, RIVALS.get_group(key)
+    further = {"dispersion": dispersion} | ({} if zero == "~0" else {"zero": zero})
+    data = shared / "data" / name / f"{name}.csv"
+    spec = gcstan.Model(formula, data, family=family, **further).specification
+
+    def deviance(point):
+        links = {part: design @ point[1:] for part, design in spec.designs.items()}
+        return -2 * spec.likelihood.log_likelihood(spec.parameters(links, np.exp(point[:1]))).sum()
+
+    best = optimize.minimize(deviance, np.zeros(spec.size + 1), method="BFGS", jac="3-point")
+    assert -best.fun / 2 == pytest.approx(reference["log_likelihood"].iloc[0], abs=1e-4)
+    if dispersion == "~1":
+        expected = reference.set_index("parameter")["estimate"]["dispersion:(Intercept)"]
+        assert best.x[0] == pytest.approx(expected, abs=1e-3)
+
+
 def our_label(label):
     label = label.replace("count_", "").replace("_", ":").replace("(Intercept)", "Intercept")
     return label.replace("femWomen", "fem[T.Women]").replace("marSingle", "mar[T.Single]")

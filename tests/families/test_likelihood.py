@@ -27,6 +27,12 @@ def plain_pmf(likelihood, parameters, support=SUPPORT):
         "gammacount": lambda: gammacount.pmf(support, dispersion, rate),
         "poisson": lambda: stats.poisson.pmf(support, rate),
         "negbinomial": lambda: stats.nbinom.pmf(support, dispersion, dispersion / (dispersion + rate)),
+        "negbinomial1": lambda: stats.nbinom.pmf(support, rate / dispersion, 1 / (1 + dispersion)),
+        "compoisson": lambda: special.softmax(
+            support * np.vectorize(precise.com_poisson_log_rate)(parameters.eta, dispersion)
+            - dispersion * special.gammaln(support + 1),
+            axis=0,
+        ),
         "jittered": lambda: (
             -np.diff(stats.lognorm.sf([support, support + 1], dispersion, 0, rate), axis=0)[0]
         ),
@@ -87,7 +93,9 @@ def test_draws_follow_the_pmf(name, link, option):
 
 
 @pytest.mark.parametrize("varying", [False, True])
-@pytest.mark.parametrize("name", ["gammacount", "hurdle_poisson", "zero_inflated_negbinomial", "jittered"])
+@pytest.mark.parametrize(
+    "name", ["gammacount", "hurdle_poisson", "zero_inflated_negbinomial", "jittered", "hurdle_compoisson"]
+)
 def test_many_draws_at_once_match_a_few_at_a_time(name, varying):
     likelihood, (eta, dispersion, zero) = example(name, "both")
     rng = np.random.default_rng(3)
@@ -122,7 +130,7 @@ def test_the_contour_rule_for_one_alpha_matches_the_incomplete_gamma_function(al
     assert error(one[2], each[2]) < 1e-4
 
 
-@pytest.mark.parametrize("base", ["gammacount", "negbinomial", "jittered"])
+@pytest.mark.parametrize("base", ["gammacount", "negbinomial", "jittered", "negbinomial1"])
 def test_both_tails_match_mpmath(base):
     points = precise.grid((1, 7, 200), (0.05, 2.5, 60.5))
     k, eta, dispersion = points.T
@@ -156,6 +164,11 @@ def test_truncated_poisson_has_its_textbook_mean():
         ("gammacount", 3, 9000, 8900, 0.1),
         ("negbinomial", 2, np.inf, 100, 0.3),
         ("negbinomial", 0, 2000, 3000, 2),
+        ("negbinomial1", 2, np.inf, 100, 300),
+        ("negbinomial1", 0, 2000, 3000, 80),
+        ("compoisson", 40, np.inf, 2, 1.5),
+        ("compoisson", 3, 9000, 8900, 0.1),
+        ("compoisson", 2, np.inf, 300, 0.001),
         ("jittered", 0, np.inf, 500, 0.001),
         ("jittered", 0, np.inf, 70, 0.1),
     ],
@@ -172,8 +185,9 @@ def test_means_and_draws_hold_for_unlikely_or_wide_ranges(name, lb, ub, rate, di
     assert abs(draws.mean() - mean) < 4 * np.sqrt(np.sum((support - mean) ** 2 * pmf) / len(draws))
 
 
-def test_a_hurdle_gives_ones_as_the_rate_vanishes():
-    likelihood = make_likelihood(get_family("hurdle_gammacount"), [1, 1])
+@pytest.mark.parametrize("name", ["hurdle_gammacount", "hurdle_compoisson"])
+def test_a_hurdle_gives_ones_as_the_rate_vanishes(name):
+    likelihood = make_likelihood(get_family(name), [1, 1])
     parameters = Parameters(np.array([-30.0, -800]), np.array([40.0]), np.zeros(2))
     assert error(likelihood.log_likelihood(parameters), np.log(0.5)) < 1e-9
     assert error(likelihood.mean(parameters), 0.5) < 1e-9

@@ -13,7 +13,7 @@ from gcstan.families.response import make_likelihood
 from gcstan.families.stan import stan_likelihood
 from tests.families import precise
 from tests.families.cases import FAMILIES, OPTIONS, PATTERN, error, example
-from tests.families.harness import stan_log_likelihood, stan_rows
+from tests.families.harness import ROW_FUNCTIONS, stan_log_likelihood, stan_rows
 
 
 def test_gamma_count_matches_the_reference_table(shared):
@@ -35,6 +35,8 @@ def test_gamma_count_matches_the_reference_table(shared):
         ("gammacount", precise.log_odds, (1, 2, 30), (0.003, 0.7, 4.1, 83.3)),
         # Whole shapes end the continued fraction early, but not its derivative.
         ("negbinomial", precise.log_odds, (1, 2, 40), (0.02, 1, 3, 55.5)),
+        ("negbinomial1", precise.log_odds, (1, 2, 40), (0.02, 1.5, 55.5)),
+        ("compoisson", precise.log_odds, (1, 2, 9), (0.1, 0.7, 4.1, 83.3)),
         ("jittered", precise.log_odds, (1, 40), (0.1, 2)),
     ],
 )
@@ -71,7 +73,7 @@ def test_tails_match_python(base):
     assert error(stan_rows(base, y + 1, eta, dispersion)[0], above - below) < 1e-7
 
 
-@pytest.mark.parametrize("function", ["gammacount mass", "gammacount", "negbinomial", "jittered"])
+@pytest.mark.parametrize("function", ROW_FUNCTIONS)
 def test_values_and_gradients_are_finite_wherever_a_sampler_may_wander(function):
     least = 0 if function.endswith("mass") else 1
     points = precise.grid((least, 2, 50, 10**6), np.logspace(-8, 8, 17), (-700, -90, -9, 0, 2, 9, 90, 600))
@@ -101,7 +103,7 @@ def test_generated_likelihood_matches_python(name, link, option):
     assert error(found.dispersion, np.bincount(PATTERN, difference("dispersion", dispersion))) < 1e-5
 
 
-@pytest.mark.parametrize("name", ["gammacount", "poisson", "negbinomial"])
+@pytest.mark.parametrize("name", ["gammacount", "poisson", "negbinomial", "negbinomial1", "compoisson"])
 def test_a_response_may_be_censored_in_every_row(name):
     likelihood = make_likelihood(get_family(name), [2, 4], censoring=["left", "right"])
     eta, dispersion = np.array([0.3, 1.1]), np.array([1.7])

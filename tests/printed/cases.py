@@ -46,6 +46,8 @@ MODELS = {
     ),
     "poisson hurdle": ("y | cens(kind, upper) ~ x", {"family": "hurdle_poisson"}),
     "negative binomial": ("y ~ x", {"family": "negbinomial"}),
+    "com-poisson": (f"{WRAPPED} ~ x", {"family": "hurdle_compoisson", "dispersion": "~ z"}),
+    "linear variance": (f"{WRAPPED} ~ x", {"family": "zero_inflated_negbinomial1", "dispersion": "~ z"}),
     "jittered": (f"{WRAPPED} ~ x + z", {"family": "jittered", "priors": {"slopes": "ElasticNet()"}}),
 }
 

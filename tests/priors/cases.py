@@ -12,6 +12,8 @@ OWN = [
     priors.PCDispersion(1, ratio=2),
     priors.PCShape(1),
     priors.PCShape(7),
+    priors.PCExcess(1),
+    priors.PCExcess(3.5),
     priors.Gamma(0.5, 2),
     priors.Gamma(10, 10),
     priors.PCScale(1, 0.01),

@@ -53,6 +53,7 @@ def test_draws_are_seeded_and_follow_the_cdf(prior):
         (priors.PCScale(1, 0.01), stats.weibull_min(0.5, scale=1 / np.log(100) ** 2), 2),
         (priors.GammaPrecision(2, 3), stats.gamma(2, scale=1 / 3), -2),
         (priors.UniformPrecision(0.1, 1000), stats.uniform(0.1, 999.9), -2),
+        (priors.PCExcess(2), stats.lomax(2), 1),
         (priors.PCShape(2), stats.expon(scale=0.5), -0.5),
     ],
     ids=lambda value: repr(value) if isinstance(value, priors.Prior) else "",

@@ -138,6 +138,9 @@ def test_draws_without_chains_have_no_chain_diagnostics(fit):
         ({"dispersion_near": 9, "dispersion": "~ kind"}, "of the rows"),
         ({"family": "poisson"}, "fixed"),
         ({"family": "negbinomial"}, "cannot show under-dispersion"),
+        ({"family": "negbinomial1"}, "0 is Poisson"),
+        ({"family": "compoisson", "dispersion_near": 3}, "under-dispersed, P(nu > 1) > 0.999; nu = "),
+        ({"family": "compoisson", "dispersion": "~ kind"}, "the typical nu is"),
         ({"family": "jittered"}, "log(y + u)"),
     ],
 )

@@ -98,6 +98,8 @@ def make_fits():
             "y ~ C(kind, contr.sum) + I(kind == 'a') + bs(x, 4) + ns(z, 2) + cr(year, 3)", data, draws=12
         ),
         "rate": made_fit("y ~ x + offset(log(exposure))", data, draws=12, link="rate"),
+        "compoisson": made_fit("y ~ x", data, draws=12, family="zero_inflated_compoisson", dispersion="~ z"),
+        "negbinomial1": made_fit("y | cens(censored) ~ x", data, draws=12, family="negbinomial1"),
         "laplace": gcstan.fit(
             "y ~ z", data, priors={"alpha": "Gamma(2, 1)"}, method="laplace", draws=12, seed=1, progress=False
         ),
