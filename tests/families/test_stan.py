@@ -111,6 +111,21 @@ def test_a_response_may_be_censored_in_every_row(name):
     assert error(found.value, likelihood.log_likelihood(Parameters(eta, dispersion)).sum()) < 1e-7
 
 
+@pytest.mark.parametrize("link", ["mean", "rate"])
+@pytest.mark.parametrize("alpha", [0.02, 0.7, 3.9, 12])
+def test_long_runs_of_one_count_match_python(alpha, link):
+    rng = np.random.default_rng(3)
+    y = np.repeat([0, 1, 6, 300, 2], [2000, 2000, 2000, 2000, 3])
+    eta, dispersion = np.log(y + 0.5) + rng.uniform(-2, 2, len(y)) / np.sqrt(y + 1), np.array([alpha])
+    likelihood = make_likelihood(get_family("gammacount", link), y)
+    found = stan_log_likelihood(likelihood, np.zeros(len(y), int), eta, eta, dispersion)
+    value, slope, _ = likelihood.derivatives(Parameters(eta, dispersion))
+    up, down = (likelihood.log_likelihood(Parameters(eta, dispersion * np.exp(h))) for h in (1e-5, -1e-5))
+    assert error(found.value, value.sum()) < 1e-7
+    assert error(found.eta, slope) < 1e-5
+    assert error(found.dispersion * alpha, np.sum(up - down) / 2e-5) < 1e-5
+
+
 def test_counts_beyond_stans_integers_are_refused():
     with pytest.raises(ModelError, match="laplace"):
         stan_likelihood(make_likelihood(get_family("gammacount"), [1, 3e9]), None)

@@ -211,6 +211,65 @@ functions {
   }
 
   /**
+   * For each of n rows: log P(Y = count), and its derivatives in eta and log alpha.
+   *
+   * @param at The rows' eta, then log alpha.
+   */
+  matrix gamma_count_masses(array[,] int runs, vector at, int n, data matrix link) {
+    matrix[n, 3] rate = gamma_count_log_rates(runs, at, n, link);
+    matrix[3, n] masses;
+    int done = 0;
+    for (r in 1:size(runs)) {
+      real log_alpha = at[n + runs[r, 2]];
+      real held = gamma_count_held(log_alpha, link);
+      vector[runs[r, 3]] log_rate = sub_col(rate, done + 1, 1, runs[r, 3]);
+      matrix[3, runs[r, 3]] mass = gamma_count_mass(runs[r, 1], exp(held), log_rate);
+      for (i in 1:runs[r, 3]) {
+        int row = done + i;
+        masses[1, row] = mass[1, i];
+        masses[2, row] = mass[2, i] * rate[row, 2];
+        masses[3, row] = held == log_alpha ? mass[3, i] + mass[2, i] * rate[row, 3] : 0;
+      }
+      done += runs[r, 3];
+    }
+    return masses;
+  }
+
+  /**
+   * The same for one run. Where its rows far outnumber the points of a fine grid in eta, cubics through that
+   * grid give them. The fourth derivative is about alpha (y + 1), so the error is about 2e-8.
+   *
+   * @param high The first word of each row's eta.
+   * @param at The rows' eta, then log alpha.
+   */
+  matrix gamma_count_run_masses(int y, array[] int high, vector at, data matrix link) {
+    int n = size(high);
+    real alpha = exp(at[n + 1]);
+    int step = 32768;
+    while (step > 1 && square(square(step / 2097152.0)) * alpha * (y + 1.0) > 1e-6) step = step %/% 2;
+    int first = min(high) - step;
+    int points = (max(high) - first) %/% step + 3;
+    // At a larger alpha the mass has sharp edges.
+    if (2 * points > n || alpha > 4) return gamma_count_masses({{y, 1, n}}, at, n, link);
+    vector[points + 1] grid;
+    for (k in 1:points) grid[k] = (first + (k - 1.0) * step) / 2097152.0;
+    grid[points + 1] = at[n + 1];
+    matrix[3, points] known = gamma_count_masses({{y, 1, points}}, grid, points, link);
+    matrix[3, n] masses;
+    real density = 2097152.0 / step;
+    for (i in 1:n) {
+      int k = (high[i] - first) %/% step + 1;
+      real t = (at[i] - grid[k]) * density;
+      real outer = t * (t - 1) * (1.0 / 6);
+      real inner = (t + 1) * (t - 2) / 2;
+      for (j in 1:3)
+        masses[j, i] = outer * ((t + 1) * known[j, k + 2] - (t - 2) * known[j, k - 1])
+                       + inner * ((t - 1) * known[j, k] - t * known[j, k + 1]);
+    }
+    return masses;
+  }
+
+  /**
    * The tangent plane to the weighted sum of log P(Y = count): its slopes, then its intercept.
    * All the arguments are data, so Stan tracks no gradients within.
    *
@@ -219,30 +278,29 @@ functions {
   vector gamma_count_plane(array[,] int runs, array[,] int words, data vector weight, data matrix link) {
     int n = rows(weight);
     vector[size(words[1])] at = value_of_words(words);
-    matrix[n, 3] rate = gamma_count_log_rates(runs, at, n, link);
+    // Short runs are faster all together.
+    int together = n < 50 * size(runs);
+    matrix[3, n] mass;
+    if (together) mass = gamma_count_masses(runs, at, n, link);
     vector[rows(at) + 1] plane = zeros_vector(rows(at) + 1);
     real intercept = 0;
     int done = 0;
-    for (run in runs) {
-      real log_alpha = at[n + run[2]];
-      real held = gamma_count_held(log_alpha, link);
-      vector[run[3]] log_rate = sub_col(rate, done + 1, 1, run[3]);
-      matrix[3, run[3]] mass = gamma_count_mass(run[1], exp(held), log_rate);
+    for (r in 1:size(runs)) {
+      int last = done + runs[r, 3];
+      int dispersion = n + runs[r, 2];
+      if (!together) {
+        vector[runs[r, 3] + 1] own = append_row(at[done + 1:last], at[dispersion]);
+        mass[:, done + 1:last] = gamma_count_run_masses(runs[r, 1], words[1, done + 1:last], own, link);
+      }
       real by_alpha = 0;
-      for (i in 1:run[3]) {
-        int row = done + i;
-        real w = weight[row];
-        real by_rate = w * mass[2, i];
-        real by_eta = by_rate * rate[row, 2];
-        plane[row] = by_eta;
-        by_alpha += w * mass[3, i] + by_rate * rate[row, 3];
-        intercept += w * mass[1, i] - by_eta * at[row];
+      for (i in done + 1:last) {
+        plane[i] = weight[i] * mass[2, i];
+        by_alpha += weight[i] * mass[3, i];
+        intercept += weight[i] * mass[1, i] - plane[i] * at[i];
       }
-      if (held == log_alpha) {
-        plane[n + run[2]] += by_alpha;
-        intercept -= by_alpha * log_alpha;
-      }
-      done += run[3];
+      plane[dispersion] += by_alpha;
+      intercept -= by_alpha * at[dispersion];
+      done = last;
     }
     plane[rows(at) + 1] = intercept;
     return plane;
