@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -14,15 +15,22 @@ from gcstan.toolchain.folders import locked, plain_folder
 from gcstan.toolchain.supervisor import progress_bar, supervised
 
 SUFFIX = ".exe" if os.name == "nt" else ""
+# With their include guards set, Stan's Runge-Kutta solvers are left out. They are a fifth of all the headers.
+_UNUSED = " ".join(
+    f"-DSTAN_MATH_PRIM_FUNCTOR_{name}_HPP" for name in ("ODE_RK45", "ODE_CKRK", "INTEGRATE_ODE_RK45")
+)
 # CXXFLAGS_PROGRAM reaches the program alone. Setting STAN_NO_RANGE_CHECKS in make would rebuild CmdStan's
 # main object as well, and a precompiled header would cost 900 MB inside CmdStan.
 # None of these flags changes a floating-point result or ties the program to one processor.
 # stanc --O1 is left off: it pastes arguments into inlined functions, which made gradients five times slower.
 FLAGS = (
     "STANCFLAGS=--filename-in-msg=model.stan",
-    "CXXFLAGS_PROGRAM=-DSTAN_NO_RANGE_CHECKS -DNDEBUG -fno-math-errno -pipe -w",
+    f"CXXFLAGS_PROGRAM=-DSTAN_NO_RANGE_CHECKS -DNDEBUG -fno-math-errno -pipe -w {_UNUSED}",
     "PRECOMPILED_HEADERS=false",
 )
+# For conda's g++, whose linker is known to take them: generate code on every core, and keep no record of
+# where macros came from.
+_GCC_FLAGS = " -flto=auto -ftrack-macro-expansion=0"
 # Make cannot name a target whose path has a space, bracket or the like. On Windows cmdstanpy removes spaces.
 _SAFE_FOR_MAKE = r"[\w./+:~ -]+" if os.name == "nt" else r"[\w./+-]+"
 # These select conda's libraries, without make or its shell ever parsing their folder's name.
@@ -33,7 +41,14 @@ _CONDA_OPTIONS = {
 }
 
 
-def build(source: str, cmdstan: CmdStan, executable: Path, *, progress: bool) -> None:
+def build(
+    source: str,
+    cmdstan: CmdStan,
+    executable: Path,
+    *,
+    progress: bool,
+    meanwhile: Callable[[], object] | None = None,
+) -> None:
     """Compile `source` to `executable`. An interruption leaves neither a process nor a file behind."""
     if faults := cmdstan.faults():
         raise ToolchainError(" ".join(faults))
@@ -41,6 +56,7 @@ def build(source: str, cmdstan: CmdStan, executable: Path, *, progress: bool) ->
     environment = cmdstan.environment | {"CMDSTAN": str(cmdstan.home), "MAKEFLAGS": "--silent"}
     if compiler := cmdstan.conda_compiler:
         options |= {"CXX": compiler.name, **_CONDA_OPTIONS}
+        options["CXXFLAGS_PROGRAM"] += _GCC_FLAGS if compiler.name.endswith("-g++") else ""
         environment |= {"MAKE": str(cmdstan.make), "CONDA_LIBRARIES": str(cmdstan.home.parents[1] / "lib")}
     place = plain_folder(_SAFE_FOR_MAKE, executable.parent, Path(tempfile.gettempdir()))
     title = 'Compiling, once for each shape of model (method="laplace" needs no compiler)'
@@ -52,12 +68,20 @@ def build(source: str, cmdstan: CmdStan, executable: Path, *, progress: bool) ->
         progress_bar(title, shown=progress, bar_format="{desc}: {elapsed}") as clock,
     ):
         (folder / "model.stan").write_text(source, encoding="utf-8")
-        try:
-            for _ in call("compile_program", folder / "model.stan", options):
-                clock.update(0)
-        except RuntimeError as error:
-            raise ToolchainError(_explain(str(error), cmdstan, place)) from None
+        ticks = _explained(call("compile_program", folder / "model.stan", options), cmdstan, place)
+        next(ticks)
+        if meanwhile:
+            meanwhile()
+        for _ in ticks:
+            clock.update(0)
         shutil.move(folder / f"model{SUFFIX}", executable)
+
+
+def _explained(ticks: Iterator[object], cmdstan: CmdStan, folder: Path) -> Iterator[object]:
+    try:
+        yield from ticks
+    except RuntimeError as error:
+        raise ToolchainError(_explain(str(error), cmdstan, folder)) from None
 
 
 def _explain(output: str, cmdstan: CmdStan, folder: Path) -> str:

@@ -12,6 +12,7 @@ import subprocess
 import tempfile
 import time
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -40,8 +41,11 @@ class Entry:
     source: Path
 
 
-def compiled(source: str, *, progress: bool = False) -> Path:
-    """The executable of a self-contained Stan program, compiled now unless it is intact in the cache."""
+def compiled(source: str, *, progress: bool = False, meanwhile: Callable[[], object] | None = None) -> Path:
+    """The executable of a self-contained Stan program, compiled now unless it is intact in the cache.
+
+    ``meanwhile`` is called while the compiler runs, and not at all if it does not.
+    """
     cmdstan = require_cmdstan(progress=progress)
     key = hashlib.sha256(repr((source, FLAGS, cmdstan.identity)).encode()).hexdigest()[:24]
     executable = _programs() / (key + SUFFIX)
@@ -61,7 +65,7 @@ def compiled(source: str, *, progress: bool = False) -> Path:
             _programs().mkdir(exist_ok=True)
             with tempfile.TemporaryDirectory(prefix=key + ".", dir=_programs()) as staging:
                 staged = Path(staging, executable.name)
-                build(source, cmdstan, staged, progress=progress)
+                build(source, cmdstan, staged, progress=progress, meanwhile=meanwhile)
                 _flush(staged)
                 executable.with_suffix(".stan").write_text(source, encoding="utf-8")
                 executable.with_suffix(".sha256").write_bytes(_checksum(staged))

@@ -18,6 +18,11 @@ from tqdm.auto import tqdm
 
 # Takes the name of a function of `worker` and its arguments. Yields what that yields, and prints, as text.
 type Call = Callable[..., Iterator[Any]]
+# cmdstanpy and pandas load these two if they can, which would be a third of the worker's start.
+_START = (
+    "import sys; sys.modules.update(xarray=None, pyarrow=None); "
+    "from gcstan.toolchain.worker import serve; serve()"
+)
 
 
 @contextmanager
@@ -25,7 +30,7 @@ def supervised(folder: Path, environment: Mapping[str, str]) -> Iterator[Call]:
     """A worker whose temporary files are all in ``folder``. It ends with this block, or with this process."""
     imports = os.pathsep.join(map(os.path.abspath, sys.path))
     with subprocess.Popen(
-        [sys.executable, "-X", "utf8", "-m", "gcstan.toolchain.worker"],
+        [sys.executable, "-X", "utf8", "-c", _START],
         cwd=folder,
         env={**environment, "TMPDIR": str(folder), "PYTHONPATH": imports},
         stdin=subprocess.PIPE,

@@ -25,16 +25,12 @@ _replies, _replying = sys.stdout.buffer, threading.Lock()
 
 
 def compile_program(source: Path, options: dict[str, str]) -> Iterator[str]:
-    """Yields each second, for the caller's clock."""
+    """Yields once it has started, and then each second, for the caller's clock."""
     compiling = ThreadPoolExecutor().submit(cmdstanpy.compile_stan_file, source, cpp_options=options)
+    yield ""
     while not wait([compiling], timeout=1).done:
         yield ""
     yield compiling.result()
-
-
-def write_data(path: Path, data: dict[str, Any]) -> Iterator[Path]:
-    cmdstanpy.write_stan_json(str(path), data)
-    yield path
 
 
 def sample(executable: Path, chains: list[dict[str, Any]], variables: list[str], cores: int) -> Iterator[Any]:
@@ -84,17 +80,13 @@ def _answer(name: str, *arguments: object) -> None:
         _reply(error if isinstance(error, OSError) else RuntimeError(str(error)))
 
 
-def _serve(folder: Path) -> None:
+def serve() -> None:
     """The pipe of requests closes when the caller dies, however it dies."""
+    folder, sys.stdout = Path.cwd(), _Console()
+    cmdstanpy.disable_logging()
     try:
         while True:
             threading.Thread(target=_answer, args=pickle.load(sys.stdin.buffer)).start()
     finally:
         shutil.rmtree(folder, ignore_errors=True)
         kill_group(os.getpid())
-
-
-if __name__ == "__main__":
-    sys.stdout = _Console()
-    cmdstanpy.disable_logging()
-    _serve(Path.cwd())

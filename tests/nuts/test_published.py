@@ -35,7 +35,8 @@ def check_means(fit, expected):
 
 
 def test_larynx_with_expected_counts_agrees_with_r_inla(shared):
-    fit = larynx(shared, "smoking + mrf(region) + offset(log(expected))")
+    # The largest of 544 Monte Carlo errors is under a tenth of an sd only with more than the default draws.
+    fit = larynx(shared, "smoking + mrf(region) + offset(log(expected))", PAPERS_MODEL | {"draws": 1000})
     check_means(
         fit, {"alpha": (1.36, 0.149), "sd(mrf(region))": (0.213, 0.025), "smoking": (0.00658, 0.00124)}
     )

@@ -10,7 +10,7 @@ from scipy.stats import chi2, rankdata
 
 import gcstan
 from gcstan import gammacount
-from gcstan.engines.nuts import program, sampler
+from gcstan.engines.nuts import program, runs, sampler, warmup
 from gcstan.errors import FitError, ModelError
 from gcstan.latent.model import LatentModel
 from tests.defaults.cases import gamma_counts
@@ -108,11 +108,47 @@ def test_without_a_mode_the_posterior_is_the_same(lost, monkeypatch):
 
 
 def test_divergences_bring_a_restart_with_smaller_steps(monkeypatch):
-    careful = sampler._common_step_size
-    monkeypatch.setattr(sampler, "_common_step_size", lambda *given: 6 * careful(*given))
+    careful = warmup._common_step_size
+    monkeypatch.setattr(warmup, "_common_step_size", lambda *given: 6 * careful(*given))
     fit = gcstan.fit("y ~ (1|g)", grouped(8, 5, 2, 6, 0.3), seed=1, progress=False)
     assert fit.draws.facts["restarts"] > 0
     check_converged(fit)
+
+
+def test_a_costly_model_is_sampled_as_a_standard_normal():
+    model = gcstan.Model("y ~ x", regression(5, 2, rows=1000))
+    fit = model.fit(seed=1, progress=False)
+    check_against_grid(model, fit)
+    assert fit.draws.sample_stats["n_steps"].max() == 3
+
+
+@pytest.mark.parametrize(("trajectory", "restarts"), [((3.0, 2), 0), ((0.05, 1), 1)])
+def test_stan_adapts_where_a_standard_normals_trajectories_do_not_suit(trajectory, restarts, monkeypatch):
+    monkeypatch.setattr(sampler, "_COSTLY", 0)
+    monkeypatch.setattr(warmup, "normal_trajectory", lambda _: trajectory)
+    fit = gcstan.fit("y ~ x", regression(5, 2), seed=1, progress=False)
+    assert fit.draws.facts["restarts"] == restarts
+    check_converged(fit)
+
+
+def test_a_run_that_would_outgrow_its_memory_is_thinned_and_goes_on(monkeypatch):
+    for name, value in {"_NEVER_THINNED": 1000, "_MOST_NUMBERS": 0, "_PIECE_NUMBERS": 300}.items():
+        monkeypatch.setattr(runs, name, value)
+    monkeypatch.setattr(sampler, "_FIRST_DRAWS", 1000)
+    monkeypatch.setattr(sampler, "_COSTLY_FIRST_DRAWS", 1000)
+    monkeypatch.setattr(sampler, "_COSTLY", 0)
+    # Short trajectories mix slowly.
+    monkeypatch.setattr(warmup, "normal_trajectory", lambda _: (0.35, 2))
+    model = gcstan.Model("y ~ x", regression(5, 2))
+    fit = model.fit(seed=1, progress=False)
+    assert fit.draws.facts["thinning"] > 1 and fit.draws.hyperparameters.size <= 1020
+    check_against_grid(model, fit)
+
+
+def test_thinning_hides_no_divergence():
+    diverged = np.array([[0, 0, 0, 0, 1, 0, 0]], dtype=float)[..., None]
+    kept = runs._thinned({"divergent__": diverged, "lp__": np.arange(7.0).reshape(1, 7, 1)}, 3)
+    assert kept["divergent__"].ravel().tolist() == [0, 1, 0] and kept["lp__"].ravel().tolist() == [0, 3, 6]
 
 
 def test_the_seed_alone_decides_the_draws():

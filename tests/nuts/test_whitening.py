@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.linalg import null_space
 
@@ -27,8 +28,8 @@ def small_model(right):
 @pytest.fixture
 def large_model(monkeypatch):
     """Takes the sparse paths, on a map that is still small enough to check densely."""
-    monkeypatch.setattr(bases, "_ALWAYS_DENSE", 150)
-    monkeypatch.setattr(bases, "_LARGEST_DENSE", 150)
+    for limit in ("_ALWAYS_DENSE", "_DENSE_IF_OVERLAPPING", "_LARGEST_DENSE"):
+        monkeypatch.setattr(bases, limit, 150)
     return lambda right: gcstan.Model(
         f"y ~ {right}", panel(13, 900), graph=lattice(13) if "mrf" in right else None
     )
@@ -64,6 +65,40 @@ def test_every_term_is_whitened(right):
 @pytest.mark.parametrize("right", LARGE)
 def test_large_terms_are_whitened_sparsely(right, large_model):
     check_whitens(large_model(right))
+
+
+def whitened_at(model, data, hyper_z):
+    """The conditional posterior of z: its precision less the identity, and its mode's distance from zero."""
+    latent, free, centre, jacobian = at(model, data, hyper_z)
+    conditional = latent.conditional(free)
+    precision, miss = conditional.curvature + latent.prior_precision(free), centre - conditional.mode
+    return jacobian.T @ (precision @ jacobian) - np.eye(jacobian.shape[1]), np.sqrt(miss @ precision @ miss)
+
+
+def test_leaning_keeps_a_sparse_basis_white_as_the_scale_moves(large_model):
+    model = large_model("mrf(region)")
+    data = model.sampler_data
+    for hyper_z in ([0, 1], [0, -1]):
+        leaning, upright = (
+            np.sum(whitened_at(model, given, np.array(hyper_z))[0] ** 2)
+            for given in (data, data | {"lean_values": 0 * data["lean_values"]})
+        )
+        assert leaning < upright / 3
+
+
+def test_the_target_follows_a_mix_to_the_end_of_its_range():
+    rng, cell = np.random.default_rng(0), np.arange(400)
+    counts = rng.poisson(5 * np.exp(0.3 * np.sin(cell // 20 / 3) * np.cos(cell % 20 / 4)))
+    frame = pd.DataFrame({"y": counts, "region": [f"{i // 20}-{i % 20}" for i in cell]})
+    model = gcstan.Model('y ~ mrf(region, model="bym2")', frame, graph=lattice(20), family="poisson")
+    data = model.sampler_data
+    for distance in (2, 4, 8):
+        assert whitened_at(model, data, np.array([0, distance]))[1] < 0.3
+
+
+def test_directions_that_are_alike_share_a_precision():
+    data = gcstan.Model("y ~ mrf(region)", panel(40, 5000), graph=lattice(40)).sampler_data
+    assert data["n_kinds"] < data["n_directions"] / 5
 
 
 def test_the_cost_of_a_map_grows_about_linearly():

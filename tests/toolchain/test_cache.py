@@ -168,6 +168,18 @@ def test_an_unusable_cache_folder_is_named(stand_in, monkeypatch):
         compiled("a")
 
 
+def test_other_work_is_done_while_the_compiler_runs_and_its_error_stops_that(stand_in):
+    def fail_once_it_runs():
+        while not stand_in.log.with_suffix(".pids").exists():
+            time.sleep(0.02)
+        raise RuntimeError("its own")
+
+    with pytest.raises(RuntimeError, match="its own"):
+        compiled("hang", meanwhile=fail_once_it_runs)
+    assert list_cache() == []
+    assert compiled("a") == compiled("a", meanwhile=fail_once_it_runs)
+
+
 def test_progress_goes_to_standard_error_and_only_on_request(stand_in, capsys):
     compiled("a")
     assert capsys.readouterr() == ("", "")

@@ -1,7 +1,7 @@
 """Bases in which a group's prior and the data's curvature are both diagonal, or nearly so."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
 
 import numpy as np
@@ -11,11 +11,18 @@ from gcstan.arrays import Floats, Ints, Sparse
 from gcstan.engines.nuts.groups import SMALL, WhitenedGroup, regular, run_blocks, within_runs
 from gcstan.linalg import Cholesky
 
-# An exact eigenbasis triples the scales' effective draws, which up to this size pays for a dense product.
-_ALWAYS_DENSE = 600
-# Up to this size it still does if the precision is fuller than this, or if a log weight is so uncertain
-# that a sparse factor made at the mode fits too poorly in the tails.
+# An exact eigenbasis suits every value of a scale, but costs a dense product. Up to this size that is cheap.
+_ALWAYS_DENSE = 250
+# Up to this size it is still worth it if a sparse basis would overlap too much.
+_DENSE_IF_OVERLAPPING = 600
+# And up to this size if the precision is fuller than this, or if a log weight is so uncertain that a sparse
+# factor made at the mode fits too poorly in the tails.
 _LARGEST_DENSE, _FULLEST_SPARSE, _WIDEST_SPARSE = 1500, 0.1, 0.6
+# The overlap that may be ignored, as a share of the diagonal's sum of squares, which is what the data say of
+# the scale. No more entries than this for each direction are kept to get there.
+_IGNORED_OVERLAP, _MOST_OVERLAPS = 0.04, 8
+# Directions × the elimination tree's height, beyond which finding the overlap would take too much memory.
+_LARGEST_OVERLAP_SEARCH = 20_000_000
 # Random vectors that estimate a diagonal, to an eighth of the size of what lies off it.
 _PROBES = 64
 # What one more stage of a triangular solve costs in Stan, counted in stored entries.
@@ -36,6 +43,9 @@ class Basis:
     metric: Sparse
     # The size of the diagonal blocks that are kept of V′AV.
     width: int = 1
+    # The largest entries below the diagonal of V′ · curvature · V, and whether the rest can be ignored.
+    overlap: Sparse | None = None
+    is_tight: bool = True
 
     def times(self, directions: Floats) -> Floats:
         work = np.concatenate([np.zeros((len(self.slots) - self.size, *directions.shape[1:])), directions])
@@ -83,11 +93,13 @@ def make_basis(group: WhitenedGroup, curvature: Sparse, weights: Floats, uncerta
     if group.joint:
         return Basis(group.joint, (_padded(_free_space(group)),), natural, identity, group.joint)
     sparse_is_poor = precision.nnz > _FULLEST_SPARSE * size**2 or uncertainty > _WIDEST_SPARSE
-    if size <= _ALWAYS_DENSE or (size <= _LARGEST_DENSE and sparse_is_poor):
-        space = _free_space(group)
-        vectors = linalg.eigh(space.T @ (prior @ space), space.T @ (precision @ space))[1]
-        return Basis(space.shape[1], (_padded(space @ vectors),), natural, precision)
-    return _sparse_basis(group, regular(precision))
+    if size > (_LARGEST_DENSE if sparse_is_poor else _ALWAYS_DENSE):
+        basis = _sparse_basis(group, regular(precision), curvature)
+        if basis.is_tight or size > _DENSE_IF_OVERLAPPING:
+            return basis
+    space = _free_space(group)
+    vectors = linalg.eigh(space.T @ (prior @ space), space.T @ (precision @ space))[1]
+    return Basis(space.shape[1], (_padded(space @ vectors),), natural, precision)
 
 
 def _free_space(group: WhitenedGroup) -> Floats:
@@ -99,7 +111,7 @@ def _padded(columns: Floats) -> Floats:
     return np.pad(columns, ((0, 0), (len(columns) - columns.shape[1], 0)))
 
 
-def _sparse_basis(group: WhitenedGroup, precision: Sparse) -> Basis:
+def _sparse_basis(group: WhitenedGroup, precision: Sparse, curvature: Sparse) -> Basis:
     """The inverse of the sparse Cholesky factor, in stages, after a rotation away from the constraints."""
     root, order, heights = Cholesky(precision).root()
     # Ancestors in the elimination tree come first, so that the root is lower triangular.
@@ -108,11 +120,31 @@ def _sparse_basis(group: WhitenedGroup, precision: Sparse) -> Basis:
     triangle.sort_indices()
     stages = tuple(_stage(triangle, *span) for span in pairwise(_stage_limits(triangle, heights[downwards])))
     whole = Basis(group.size, stages, np.argsort(order[downwards]), precision)
-    count = group.constraints.shape[0]
-    if not count:
-        return whole
-    rotation = _complement(whole.transposed_times(group.constraints.T.toarray()))
-    return Basis(group.size - count, rotation + stages, whole.slots, precision)
+    overlap, is_tight = None, False
+    if group.size * heights.max() <= _LARGEST_OVERLAP_SEARCH:
+        overlap, is_tight = _overlap(stages, curvature[order[downwards]][:, order[downwards]])
+    rotation: tuple[Sparse, ...] = ()
+    kept: Ints = np.arange(group.size)
+    if group.constraints.shape[0]:
+        rotation, kept = _complement(whole.transposed_times(group.constraints.T.toarray()))
+    overlap = None if overlap is None else overlap[kept][:, kept]
+    return Basis(len(kept), rotation + stages, whole.slots, precision, 1, overlap, is_tight)
+
+
+def _overlap(stages: tuple[Sparse, ...], curvature: Sparse) -> tuple[Sparse, bool]:
+    """Only a direction and its ancestors in the tree overlap, and few of those pairs matter."""
+    product = curvature @ reduce(lambda basis, stage: stage @ basis, stages)
+    for stage in reversed(stages):
+        product = stage.T.tocsr() @ product
+    below = sparse.tril(product, -1, format="coo")
+    rising = np.argsort(np.abs(below.data))
+    allowed = _IGNORED_OVERLAP * np.sum(product.diagonal() ** 2)
+    needed = below.nnz - np.searchsorted(2 * np.cumsum(below.data[rising] ** 2), allowed)
+    most = _MOST_OVERLAPS * product.shape[0]
+    kept = rising[::-1][: min(needed, most)]
+    return sparse.csr_array(
+        (below.data[kept], (below.row[kept], below.col[kept])), below.shape
+    ), needed <= most
 
 
 def _stage_limits(triangle: Sparse, heights: Ints) -> list[int]:
@@ -150,8 +182,8 @@ def _stage(triangle: Sparse, start: int, stop: int) -> Sparse:
     return sparse.vstack([identity[:start], inverse @ right, identity[stop:]], format="csr")
 
 
-def _complement(normals: Floats) -> tuple[Sparse, Sparse]:
-    """Two sparse factors that map onto the orthogonal complement of the columns, moving as little as can be.
+def _complement(normals: Floats) -> tuple[tuple[Sparse, Sparse], Ints]:
+    """Two sparse factors that map onto the columns' orthogonal complement, and the axes that they keep near.
 
     With orthonormal columns [U₁; U₂] and U₁ positive definite, that is [−U₂′; I − U₂(I + U₁)⁻¹U₂′].
     """
@@ -169,4 +201,4 @@ def _complement(normals: Floats) -> tuple[Sparse, Sparse]:
     return (
         sparse.vstack([gather @ identity[count:], identity[count:]], format="csr"),
         sparse.hstack([-spread, identity[:, others]], format="csr"),
-    )
+    ), others

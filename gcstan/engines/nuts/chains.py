@@ -6,10 +6,12 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+from stanio import write_stan_json
 from tqdm.auto import tqdm
 
 from gcstan.arrays import Floats
@@ -41,6 +43,14 @@ class Job:
     adapt_delta: float | None = None
     # The diagonal of the inverse metric, which warm-up adapts; None for the unit metric, which it does not.
     metric: Floats | None = None
+    max_depth: int | None = None
+
+    def after(self, chain: "Chain") -> "Job":
+        """The job that goes on from where this one's chain ended."""
+        step_size = float(chain.draws["stepsize__"][-1, 0])
+        metric = self.metric if chain.adapted_metric is None else chain.adapted_metric
+        initial = {**self.initial, **chain.last}
+        return replace(self, initial=initial, warmup=0, step_size=step_size, metric=metric)
 
 
 class Chain(NamedTuple):
@@ -60,12 +70,17 @@ class Runner:
     bar: tqdm
 
     def use(self, data: Mapping[str, Any]) -> None:
-        """Write the data, once for all the runs that follow."""
+        """Write the data for all the runs that follow, with cmdstanpy's writer, as its process starts."""
         with self._explained():
-            list(self.call("write_data", self.data_file, data))
+            write_stan_json(str(self.data_file), data)
+
+    def expect(self, iterations: int) -> None:
+        """Make room on the bar for the iterations of the next runs."""
+        self.bar.total = max(self.bar.total, self.bar.n + iterations)
 
     def run(self, jobs: Sequence[Job], variables: Sequence[str]) -> list[Chain]:
-        self.bar.total += sum(job.warmup + job.draws for job in jobs)
+        start, iterations = self.bar.n, sum(job.warmup + job.draws for job in jobs)
+        self.expect(iterations)
         options, chains = [_options(job, self.data_file) for job in jobs], []
         with self._explained():
             for reply in self.call("sample", self.executable, options, variables, self.cores):
@@ -73,7 +88,7 @@ class Runner:
                     chains.append(Chain(*reply))
                 elif iteration := re.search(r"Iteration: *(\d+)", reply):
                     self.bar.update(0 if int(iteration[1]) % _REFRESH else _REFRESH)
-        self.bar.update(self.bar.total - self.bar.n)
+        self.bar.update(start + iterations - self.bar.n)
         return chains
 
     @contextmanager
@@ -113,6 +128,10 @@ def running(executable: Path, *, cores: int = 1, progress: bool = False) -> Iter
         yield Runner(executable, folder / "data.json", cores, call, bar)
 
 
+def new_seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**31 - 1))
+
+
 def _options(job: Job, data_file: Path) -> dict[str, Any]:
     """The arguments of ``CmdStanModel.sample``."""
     first, last = int(_FIRST_SHARE * job.warmup), int(_LAST_SHARE * job.warmup)
@@ -130,6 +149,7 @@ def _options(job: Job, data_file: Path) -> dict[str, Any]:
         "step_size": job.step_size,
         "metric": "unit_e" if job.metric is None else "diag_e",
         "inv_metric": job.metric,
+        "max_treedepth": job.max_depth,
         "adapt_engaged": job.warmup > 0,
         "adapt_delta": job.adapt_delta if job.warmup else None,
         **(phases if 0 < job.warmup < _FULL_WARMUP else {}),

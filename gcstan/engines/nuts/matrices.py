@@ -29,6 +29,16 @@ def encode(matrix: Sparse, *, dense: bool) -> tuple[Floats, Floats, Ints, Ints]:
     return np.empty((0, 0)), matrix.data.astype(float), matrix.indices + 1, matrix.indptr + 1
 
 
+def sparse_data(name: str, matrix: Sparse) -> dict[str, Any]:
+    """The data that the ``sparse`` macro declares."""
+    matrix = sparse.csr_array(matrix).sorted_indices()
+    return {
+        f"{name}_values": matrix.data.astype(float),
+        f"{name}_columns": matrix.indices + 1,
+        f"{name}_rows": matrix.indptr + 1,
+    }
+
+
 def matrix_data(name: str, matrix: Sparse) -> dict[str, Any]:
     """The data that the ``matrix`` macro declares."""
     dense, values, columns, rows = encode(matrix, dense=is_cheaper_dense(matrix))

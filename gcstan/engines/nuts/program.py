@@ -1,6 +1,5 @@
 """The Stan program of a model: the parts that its shape calls for, and their data."""
 
-from collections.abc import Iterable
 from copy import copy
 from functools import cached_property
 from typing import Any
@@ -11,7 +10,7 @@ from scipy import sparse
 from gcstan.arrays import Floats
 from gcstan.engines.draws import Facts
 from gcstan.engines.nuts.groups import shrunk_positions
-from gcstan.engines.nuts.matrices import matrix_data, starts
+from gcstan.engines.nuts.matrices import matrix_data, sparse_data, starts
 from gcstan.engines.nuts.shrinkage import ShrinkagePlan, shrinkage_part, shrinkage_plan
 from gcstan.engines.nuts.whitening import Whitening
 from gcstan.errors import FitError
@@ -144,14 +143,16 @@ def _penalties(spec: Specification) -> StanPart:
     roots = [widen(root, where, spec.size) for block, where, _ in spec.blocks for root in block.roots]
     data = {
         "n_blocks": len(blocks),
+        "block_kind": [kinds.index(name) + 1 for name in names],
         "block_weights": starts(block.roots for block in blocks),
         "block_hypers": starts(own for _, _, own in spec.blocks),
         "block_constants": starts(constants),
         "covariance_hypers": [h + 1 for _, _, own in spec.blocks for h in own],
         "covariance_constants": np.concatenate(constants),
+        "n_penalties": len(roots),
         "penalty_contrasts": starts(range(root.shape[0]) for root in roots),
-        **matrix_data("contrast", sparse.vstack(roots, format="csr")),
-        **_members(kinds, names, "blocks"),
+        "n_contrasts": sum(root.shape[0] for root in roots),
+        **sparse_data("contrast", sparse.vstack(roots, format="csr")),
     }
     return StanPart("sampler/penalties", {"kinds": kinds}, data)
 
@@ -164,28 +165,18 @@ def _priors(spec: Specification, shape: dict[str, bool]) -> StanPart:
         priors += [prior for prior in linear.priors if prior is not None]
         stated = np.array([prior is not None for prior in linear.priors], dtype=bool)
         rows.append(widen(linear.prior_matrix[stated], spec.slices[predictor.name], spec.size))
-    names = [prior.stan_name for prior in priors]
     # Each kind's arguments, by their numbers of dimensions.
     kinds = dict(sorted({prior.stan_name: [*map(np.ndim, prior.stan_arguments)] for prior in priors}.items()))
     constants = [np.hstack(prior.stan_arguments) for prior in priors]
     data = {
         "n_priors": len(priors),
+        "prior_kind": [list(kinds).index(prior.stan_name) + 1 for prior in priors],
         "prior_starts": starts(constants),
         "prior_constants": np.concatenate([np.empty(0), *constants]),
         "shrunk": shrunk_positions(spec) + 1,
-        **matrix_data("linear", sparse.vstack(rows, format="csr")),
-        **_members(kinds, names, "subjects"),
+        **sparse_data("linear", sparse.vstack(rows, format="csr")),
     }
     return StanPart("sampler/priors", shape | {"kinds": kinds}, data)
-
-
-def _members(kinds: Iterable[str], names: list[str], noun: str) -> dict[str, Any]:
-    """For each kind, which of the named things are of it."""
-    data: dict[str, Any] = {}
-    for kind in kinds:
-        members = [i + 1 for i, name in enumerate(names) if name == kind]
-        data |= {f"n_{kind}_{noun}": len(members), f"{kind}_{noun}": members}
-    return data
 
 
 def _observations(latent: LatentModel) -> tuple[StanPart, StanPart]:

@@ -6,8 +6,9 @@ Group by group, in a basis where the prior and the data's curvature are nearly d
     direction = (target − coupling · earlier coefficients) / (inflation · precision) + z / √precision
 
 The inflation follows the family's dispersion and the later groups' variances, and the target drifts with the
-hyperparameters as the conditional mode does. The map is invertible and the program adds its log Jacobian, so
-a poor approximation costs speed and never changes the posterior.
+hyperparameters as the conditional mode does. Where a basis is diagonal only at the centre, each z leans on a
+few earlier ones to make up for it. The map is invertible and the program adds its log Jacobian, so a poor
+approximation costs speed and never changes the posterior.
 """
 
 from contextlib import suppress
@@ -20,8 +21,10 @@ from scipy import sparse
 
 from gcstan.arrays import Floats, Sparse
 from gcstan.engines.nuts.bases import Basis, make_basis
+from gcstan.engines.nuts.drift import drift_data
 from gcstan.engines.nuts.groups import Curvature, WhitenedGroup, eliminate, make_groups, shrunk_positions
-from gcstan.engines.nuts.matrices import matrix_data
+from gcstan.engines.nuts.kinds import Precisions, kind_data
+from gcstan.engines.nuts.matrices import sparse_data
 from gcstan.engines.nuts.steps import step_data
 from gcstan.errors import FitError
 from gcstan.latent.model import LatentModel
@@ -48,22 +51,21 @@ class Whitening:
 
     @cached_property
     def data(self) -> dict[str, Any]:
-        sources, powers = zip((0, 1), *self._sources, strict=True)
-        widths = np.concatenate([np.full(basis.size, basis.width) for basis in self._bases])
+        lean = sparse.block_diag([*map(self._lean, self._bases, self._precisions)], format="csr")
+        leaning = np.flatnonzero(np.diff(lean.indptr))
         return {
             "hyper_centre": self.centre,
             "hyper_spread": self.spread,
-            "n_directions": len(widths),
-            "n_entries": int(widths.sum()),
-            "n_sources": len(sources),
-            "source": np.array(sources) + 1,
-            "source_power": np.array(powers, dtype=float),
-            "inflation_shares": self._inflation_shares / self._source_values(self.centre),
-            "entry_direction": np.repeat(np.arange(len(widths)), widths) + 1,
-            "curvature": np.concatenate([blocks.ravel() for blocks in self._curvatures]),
-            "target_drift": self._target_and_drift(),
-            **matrix_data("penalty", sparse.vstack(self._penalties, format="csr")),
-            **step_data(self._groups, self._bases, [share.coupling for share in self._shares]),
+            "n_directions": lean.shape[0],
+            "n_sources": len(self._sources),
+            "source": np.array([source for source, _ in self._sources], dtype=int),
+            "source_power": np.array([power for _, power in self._sources], dtype=float),
+            **kind_data(self._precisions, self._source_values(self.centre)),
+            "n_leaning": len(leaning),
+            "leaning": leaning + 1,
+            **sparse_data("lean", lean[leaning]),
+            **drift_data(self._target, self.latent.spec.hyperparameters, self.centre, self.spread),
+            **step_data(self._groups, self._bases, self._couplings),
         }
 
     @cached_property
@@ -139,6 +141,32 @@ class Whitening:
         return matrices
 
     @cached_property
+    def _precisions(self) -> list[Precisions]:
+        parts = zip(self._curvatures, self._penalties, self._inflation_shares, strict=True)
+        return [Precisions(*own, np.arange(len(own[0]))).pooled() for own in parts]
+
+    @cached_property
+    def _couplings(self) -> list[Sparse]:
+        """A kind's precision is only near each member's, so the pull is scaled to have its exact effect."""
+        couplings, weights = [], self._central_weights
+        for basis, share, curvature, penalty, pooled in zip(
+            self._bases, self._shares, self._curvatures, self._penalties, self._precisions, strict=True
+        ):
+            coupling = share.coupling
+            if basis.width == 1 and not basis.factors:
+                used = pooled.inflated(weights, np.ones(len(self._sources) + 1)).ravel()
+                coupling = sparse.diags_array(used / (curvature.ravel() + penalty @ weights)) @ coupling
+            couplings.append(sparse.csr_array(coupling))
+        return couplings
+
+    def _lean(self, basis: Basis, precisions: Precisions) -> Sparse:
+        """Times the change in a direction's gain, this cancels its overlap with the rest, to first order."""
+        if basis.overlap is None:
+            return sparse.csr_array((basis.size, basis.size))
+        prior_share = (precisions.penalty @ self._central_weights)[precisions.kind]
+        return sparse.diags_array(-1 / np.maximum(prior_share, _FAINT)) @ basis.overlap
+
+    @cached_property
     def _sources(self) -> list[tuple[int, int]]:
         """Each source of variance, as a position in (1, hyperparameters, weights) and a power."""
         spec = self.latent.spec
@@ -162,13 +190,13 @@ class Whitening:
         return np.array([1, *(everything[source] ** power for source, power in self._sources)])
 
     @cached_property
-    def _inflation_shares(self) -> Floats:
-        """Directions × (a constant, then each source): the shares of the data's variance at the centre."""
+    def _inflation_shares(self) -> list[Floats]:
+        """For each group, runs × (a constant, then each source): the shares of the data's variance."""
         columns = [self._share_of(source, power) for source, power in self._sources]
-        count = sum(basis.size for basis in self._bases)
-        shares = np.clip(np.reshape(columns, (len(columns), count)).T, 0, 1)
+        counts = [len(curvature) for curvature in self._curvatures]
+        shares = np.clip(np.reshape(columns, (len(columns), sum(counts))).T, 0, 1)
         shares /= np.maximum(shares.sum(axis=1, keepdims=True) + 1e-3, 1)
-        return np.column_stack([1 - shares.sum(axis=1), shares])
+        return np.split(np.column_stack([1 - shares.sum(axis=1), shares]), np.cumsum(counts)[:-1])
 
     def _share_of(self, source: int, power: int) -> Floats:
         values, (mode, curvature) = self.latent.values(self.centre), self._central
@@ -190,37 +218,23 @@ class Whitening:
             old, new = _traces(before) / total, _traces(basis.blocks(share.own)) / total
             average = (new.sum() + 1e-9) / (old.sum() + 1e-9)
             ratio = (old + _FAINT) / (new + _FAINT * average)
-            shares.append(np.repeat((ratio - 1) / (_NUDGE - 1), basis.width))
+            shares.append((ratio - 1) / (_NUDGE - 1))
         return np.concatenate(shares)
 
-    def _target_and_drift(self) -> Floats:
-        """Directions × (the target at the centre, then its slope along each standardised hyperparameter)."""
-        mode = self._central[0]
-        columns = [self._target(self.centre, mode)]
-        for axis in self.spread.T:
-            try:
-                ahead = self.latent.conditional(self.centre + axis, mode).mode
-                behind = self.latent.conditional(self.centre - axis, mode).mode
-            except FitError:
-                ahead = behind = mode
-            columns.append(
-                (self._target(self.centre + axis, ahead) - self._target(self.centre - axis, behind)) / 2
-            )
-        return np.column_stack(columns)
-
-    def _target(self, free: Floats, mode: Floats) -> Floats:
-        """The target for which z = 0 gives this mode."""
+    def _target(self, shift: Floats) -> Floats:
+        """The target for which z = 0 gives the conditional mode, this far from the centre."""
+        free, mode = self.centre + shift, self._central[0]
+        if shift.any():
+            mode = self.latent.conditional(free, mode).mode
         weights = self._weights(self.latent.values(free))
-        inflation = self._inflation_shares @ (self._source_values(free) / self._source_values(self.centre))
-        targets, start = [], 0
-        for group, basis, share, curvature, penalty in zip(
-            self._groups, self._bases, self._shares, self._curvatures, self._penalties, strict=True
+        variances = self._source_values(free) / self._source_values(self.centre)
+        targets = []
+        for group, basis, coupling, precisions in zip(
+            self._groups, self._bases, self._couplings, self._precisions, strict=True
         ):
-            own = inflation[start : start + basis.size].reshape(-1, basis.width, 1)
-            inflated = curvature + own * (penalty @ weights).reshape(curvature.shape)
-            directions = basis.coordinates(mode[group.positions]).reshape(own.shape)
-            targets.append((inflated @ directions).ravel() + basis.transposed_times(share.coupling @ mode))
-            start += basis.size
+            directions = basis.coordinates(mode[group.positions]).reshape(-1, basis.width, 1)
+            own = precisions.inflated(weights, variances) @ directions
+            targets.append(own.ravel() + basis.transposed_times(coupling @ mode))
         return np.concatenate(targets)
 
 
