@@ -4,7 +4,8 @@ from pathlib import Path
 
 import gcstan
 from gcstan.plots.canvas import assemble
-from gcstan.plots.effects import risk_panel, term_panels
+from gcstan.plots.effects import term_panels
+from gcstan.plots.risks import risk_panel
 
 ROOT = Path(__file__).parents[1]
 

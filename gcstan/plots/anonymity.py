@@ -26,7 +26,10 @@ class Anonymity:
         """Whether the term's groups or regions may be named."""
         if isinstance(term, GroupEffects):
             return self.labels
-        return not (isinstance(term, MapTerm) and term.column in self._columns)
+        return not isinstance(term, MapTerm) or self.names_values(term.column)
+
+    def names_values(self, column: str) -> bool:
+        return column not in self._columns
 
     def text(self, text: str) -> str:
         """With ``patient[#3]`` for the third level of ``patient``, and so on."""

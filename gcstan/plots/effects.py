@@ -1,7 +1,8 @@
-"""Each term's effect, the linear coefficients and the regions' risks."""
+"""Each term's effect, and the linear coefficients."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,19 @@ import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy.spatial import KDTree
 
+from gcstan.arrays import Floats, Mask
 from gcstan.errors import ModelError
 from gcstan.inputs.graph import Outlines
 from gcstan.plots import maps
-from gcstan.plots.canvas import BLUE, GREY, INK, RED, Panel, assemble, literal
-from gcstan.plots.intervals import MOST_VECTORS, clear_of, ranked_panel, slopes_panel
+from gcstan.plots.canvas import GREY, INK, Panel, Target, assemble, literal
+from gcstan.plots.intervals import band, bounds, clear_of, ranked_panel, slopes_panel
+from gcstan.plots.scales import whole_ticks
 from gcstan.results.covariates import splines_of
-from gcstan.results.effects import find_term, term_or_only_map
+from gcstan.results.effects import find_term
 from gcstan.results.posterior import Posterior
+from gcstan.results.tables import PROB
 from gcstan.specification import Predictor, Specification
 from gcstan.terms.base import Term
 from gcstan.terms.basis import BasisTerm
@@ -25,86 +30,38 @@ from gcstan.terms.process import Process
 from gcstan.terms.smooth import Smooth, TensorSmooth
 
 _MOST_MARKS = 1000
+# A surface is blank beyond this distance from the data. Any nearer, and its grid could miss the data too.
+_TOO_FAR, _NEAREST = 0.1, 0.05
+# The data's places are rounded to so many cells a side.
+_CELLS = 200
 
 
-def plot_effects(fit: Posterior, *, term: str | None = None, shapes: Any = None) -> Figure:
+def plot_effects(
+    fit: Posterior,
+    *,
+    term: str | None = None,
+    shapes: Any = None,
+    too_far: float = _TOO_FAR,
+    prob: float = PROB,
+    ax: Target = None,
+) -> Figure:
     """One term, or every term and then the linear coefficients."""
+    if not (isinstance(too_far, Real) and too_far >= _NEAREST):
+        raise ModelError(f"too_far is a share of a surface's side, of at least {_NEAREST}, not {too_far!r}.")
     spec = fit.specification
     terms = spec.terms if term is None else (find_term(spec, term),)
-    panels = term_panels(fit, terms, maps.outlines_by_term(spec, shapes))
+    panels = term_panels(fit, terms, maps.outlines_by_term(spec, shapes), too_far=too_far, prob=prob)
     if term is None:
-        panels += coefficient_panels(fit, intercepts=not panels)
-    return assemble(panels)
+        panels += coefficient_panels(fit, intercepts=not panels, prob=prob)
+    return assemble(panels, ax)
 
 
-def plot_coefficients(fit: Posterior) -> Figure:
+def plot_coefficients(fit: Posterior, *, prob: float = PROB, ax: Target = None) -> Figure:
     """The slopes of each predictor in the data's units; the intercept only where it stands alone."""
-    panels = coefficient_panels(fit, intercepts=True)
+    panels = coefficient_panels(fit, intercepts=True, prob=prob)
     if not panels:
         raise ModelError("The model has no linear coefficients.")
-    return assemble(panels, columns=1, width=6)
-
-
-def plot_risk(
-    fit: Posterior,
-    *,
-    term: str | None = None,
-    shapes: Any = None,
-    kind: str = "total",
-    baseline: float | None = None,
-    adjust: Sequence[str] | None = None,
-) -> Figure:
-    """The posterior mean of each region's relative risk, as in `Fit.relative_risk`."""
-    outlines = _outlines(fit, term, shapes)
-    return assemble(
-        [risk_panel(fit.relative_risk(term, kind=kind, baseline=baseline, adjust=adjust), outlines, kind)]
-    )
-
-
-def plot_exceedance(
-    fit: Posterior,
-    *,
-    term: str | None = None,
-    shapes: Any = None,
-    kind: str = "total",
-    baseline: float | None = None,
-    adjust: Sequence[str] | None = None,
-    threshold: float = 1.0,
-) -> Figure:
-    """The probability that each region's relative risk is above ``threshold``."""
-    outlines = _outlines(fit, term, shapes)
-    risks = fit.relative_risk(term, kind=kind, baseline=baseline, threshold=threshold, adjust=adjust)
-    return assemble([exceedance_panel(risks, outlines, kind, threshold)])
-
-
-def risk_panel(risks: pd.DataFrame, outlines: Outlines | None, kind: str, *, named: bool = True) -> Panel:
-    label = "Relative risk" if kind == "total" else "Residual relative risk"
-    title = _with_note(label, risks)
-    scale = maps.ratio_scale(risks["mean"].to_numpy(), "Posterior mean")
-    mapped = maps.region_panel(risks["mean"], outlines, scale, title, named=named)
-    return mapped or ranked_panel(risks, title, label, reference=1, named=named)
-
-
-def exceedance_panel(
-    risks: pd.DataFrame, outlines: Outlines | None, kind: str, threshold: float, *, named: bool = True
-) -> Panel:
-    title = _with_note(f"P({'' if kind == 'total' else 'residual '}relative risk > {threshold:g})", risks)
-    scale, chances = maps.probability_scale("Posterior probability"), risks["p_exceed"]
-
-    def draw(axes: Axes) -> None:
-        colours = np.select([chances >= 0.8, chances <= 0.2], [RED, BLUE], GREY)
-        many = len(risks) > MOST_VECTORS
-        axes.scatter(risks["mean"], chances, s=5 if many else 14, c=colours, linewidths=0, rasterized=many)
-        axes.axvline(threshold, color=GREY, linewidth=0.6, linestyle="--")
-        axes.grid(axis="y", linewidth=0.3)
-        axes.set(title=title, yticks=[0, 0.2, 0.5, 0.8, 1], ylim=(-0.03, 1.03), ylabel=scale.label)
-        axes.set_xlabel(f"Posterior mean risk of each {literal(risks.index.name)}")
-
-    return maps.region_panel(chances, outlines, scale, title, named=named) or Panel(draw)
-
-
-def _with_note(title: str, table: pd.DataFrame) -> str:
-    return f"{title}\n{literal(table.columns.name)}" if table.columns.name else title
+    return assemble(panels, ax, columns=1, width=6)
 
 
 def term_panels(
@@ -112,9 +69,17 @@ def term_panels(
     terms: tuple[Term, ...],
     outlines: Mapping[str, Outlines],
     names_levels: Callable[[Term], bool] = lambda _: True,
+    *,
+    too_far: float = _TOO_FAR,
+    prob: float = PROB,
 ) -> list[Panel]:
     spec, panels = fit.specification, []
-    tables = {term.label: fit.effect(term.label) for term in terms}
+    tables = {term.label: fit.effect(term.label, prob=prob) for term in terms}
+    places = {t.label: _places(spec, t) for t in terms if isinstance(t, Smooth | Process | TensorSmooth)}
+    for term in terms:
+        if isinstance(term, TensorSmooth):
+            table = tables[term.label]
+            table.loc[~_near(table.index, places[term.label], too_far)] = np.nan
     for term in terms:
         table, title, label = tables[term.label], literal(term.label), _effect_label(spec, term)
         shapes, named = outlines.get(term.label), names_levels(term)
@@ -122,12 +87,13 @@ def term_panels(
         alike = pd.concat([tables[other.label] for other in terms if _family(other) == _family(term)])
         scale = maps.effect_scale(alike["mean"].to_numpy(), label)
         if isinstance(term, Smooth | Process):
-            limits = (min(alike["q2.5"].min(), 0), max(alike["q97.5"].max(), 0))
-            panels.append(Panel(partial(_curve, table, _places(spec, term)[0], limits, title, label)))
+            low, high = bounds(alike)
+            limits = (min(low.min(), 0), max(high.max(), 0))
+            panels.append(Panel(partial(_curve, table, _marks(places[term.label])[0], limits, title, label)))
         elif isinstance(term, TensorSmooth):
-            places = _places(spec, term)
-            panels.append(Panel(partial(_surface, table["mean"], places, scale, title), 3.5))
-            panels.append(Panel(partial(_surface, table["sd"], places, None, f"{title}: uncertainty"), 3.5))
+            marks, heading = _marks(places[term.label]), f"{title}: uncertainty"
+            panels.append(Panel(partial(_surface, table["mean"], marks, scale, title), 3.5))
+            panels.append(Panel(partial(_surface, table["sd"], marks, None, heading), 3.5, extra=True))
         elif term.layout != "map over time" and table.index.nlevels == 2:
             for name in table.index.unique(level=1):
                 part, heading = table.xs(name, level=1), f"{title}: {literal(name)}"
@@ -139,9 +105,9 @@ def term_panels(
     return panels
 
 
-def coefficient_panels(fit: Posterior, *, intercepts: bool) -> list[Panel]:
+def coefficient_panels(fit: Posterior, *, intercepts: bool, prob: float = PROB) -> list[Panel]:
     """An intercept would dwarf the slopes, so it is drawn only if there are none, and only on request."""
-    spec, summary, panels = fit.specification, fit.summary(), []
+    spec, summary, panels = fit.specification, fit.summary(prob=prob), []
     slopes = [[name for name in p.linear.labels if not _is_intercept(p, name)] for p in spec.predictors]
     if intercepts and not any(slopes):
         slopes = [list(predictor.linear.labels) for predictor in spec.predictors]
@@ -155,14 +121,6 @@ def coefficient_panels(fit: Posterior, *, intercepts: bool) -> list[Panel]:
 
 def _is_intercept(predictor: Predictor, label: str) -> bool:
     return label in ("Intercept", f"{predictor.name}:Intercept")
-
-
-def _outlines(fit: Posterior, label: str | None, shapes: Any) -> Outlines | None:
-    spec = fit.specification
-    term = term_or_only_map(spec, label)
-    if term.layout in ("curve", "surface") or (term.layout == "levels" and term.effect()[0].nlevels > 1):
-        raise ModelError(f"{term.label} has no single effect for each region, so it has no risks to draw.")
-    return maps.outlines_by_term(spec, shapes).get(term.label)
 
 
 def _family(term: Term) -> str:
@@ -185,36 +143,53 @@ def _effect_label(spec: Specification, term: Term) -> str:
     return f"Effect on {link}"
 
 
-def _places(spec: Specification, term: Smooth | Process | TensorSmooth) -> list[pd.Series]:
-    """Each covariate's values at a sample of the distinct places where the term has a count."""
+def _places(spec: Specification, term: Smooth | Process | TensorSmooth) -> pd.DataFrame:
+    """The covariates' values at the distinct places where the term has a count."""
     lines = [term.timeline.axis] if isinstance(term, Process) else [own.axis for own in splines_of(term)]
     data = spec.data[spec.likelihood.observed]
     data = data if term.by is None else data[term.by.weights(data) != 0]
-    places = pd.DataFrame({i: line.expression.values(data).to_numpy() for i, line in enumerate(lines)})
-    places = places.drop_duplicates()
-    places = places.sample(min(len(places), _MOST_MARKS), random_state=0)
-    return [places[column] for column in places]
+    places = pd.DataFrame({i: line.expression.values(data).array for i, line in enumerate(lines)})
+    return places.drop_duplicates()
+
+
+def _marks(places: pd.DataFrame) -> pd.DataFrame:
+    return places.sample(min(len(places), _MOST_MARKS), random_state=0)
+
+
+def _near(grid: pd.MultiIndex, places: pd.DataFrame, too_far: float) -> Mask:
+    """The grid's points that have data within ``too_far``, when each side of the grid is 1 long."""
+    sides = [grid.unique(level) for level in range(2)]
+    cells = np.rint(_CELLS * np.array([_along(side, places[i]) for i, side in enumerate(sides)])).astype(int)
+    occupied = np.zeros((_CELLS + 1, _CELLS + 1), dtype=bool)
+    occupied[tuple(cells)] = True
+    points = np.column_stack([_along(side, grid.get_level_values(i)) for i, side in enumerate(sides)])
+    return np.asarray(KDTree(np.argwhere(occupied) / _CELLS).query(points)[0] <= too_far)
+
+
+def _along(side: pd.Index, values: Any) -> Floats:
+    """Numbers or dates as shares of the way along a side, whose points need not be evenly spaced."""
+    span = side[-1] - side[0]
+    return np.asarray(
+        np.interp((values - side[0]) / span, (side - side[0]) / span, np.linspace(0, 1, len(side)))
+    )
 
 
 def _curve(
     table: pd.DataFrame, rug: pd.Series, limits: tuple[float, float], title: str, label: str, axes: Axes
 ) -> None:
     points = table.index
-    band = {"color": BLUE, "alpha": 0.18, "linewidth": 0, "rasterized": len(points) > MOST_VECTORS}
-    axes.fill_between(points, table["q2.5"], table["q97.5"], **band)  # type: ignore[arg-type]
-    axes.plot(points, table["mean"], color=BLUE, linewidth=1.6 if len(points) < 200 else 0.7)
+    band(axes, table)
     axes.axhline(0, color=GREY, linewidth=0.6, linestyle="--")
     edge = axes.get_xaxis_transform()
     axes.vlines(rug, 0, 0.025, transform=edge, color=INK, linewidth=0.4, alpha=0.5, rasterized=len(rug) > 150)
     span = limits[1] - limits[0]
     axes.set(xlim=(points[0], points[-1]), ylim=(limits[0] - 0.08 * span, limits[1] + 0.04 * span))
     axes.set(title=title, xlabel=literal(points.name), ylabel=label)
-    if pd.api.types.is_integer_dtype(points):
-        axes.xaxis.set_major_locator(ticker.MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+    whole_ticks(axes, points)
 
 
 def _surface(
-    values: pd.Series, places: list[pd.Series], scale: maps.Scale | None, title: str, axes: Axes
+    values: pd.Series, places: pd.DataFrame, scale: maps.Scale | None, title: str, axes: Axes
 ) -> None:
     """Without a scale, the values are standard deviations."""
     grid = values.unstack().T

@@ -1,6 +1,7 @@
-"""Estimates with their 95% intervals, one beside another."""
+"""Estimates with their intervals, one beside another."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,14 +14,24 @@ from gcstan.plots.canvas import BLUE, GREY, RED, Panel, literal
 MOST_NAMED = 40
 # More marks than this are stored as an image within a PDF or SVG, to keep the file small.
 MOST_VECTORS = 500
-_EXTREMES = 3
+_EXTREMES, _LONGEST_EXTREME = 3, 18
+
+
+def level(prob: float) -> str:
+    return f"{100 * prob:g}%"
+
+
+def bounds(table: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """The two ends of an estimate table's intervals, whatever their probability."""
+    quantiles = table.filter(regex="^q")
+    return quantiles.iloc[:, 0], quantiles.iloc[:, -1]
 
 
 def named_intervals(axes: Axes, table: pd.DataFrame, marked: Mask, reference: float = 0) -> None:
     """One labelled line for each row, from the top. Marked rows are filled, and coloured by their side."""
     places, colours = np.arange(len(table)), _colours(table, marked, reference)
     axes.axvline(reference, color=GREY, linewidth=0.6, linestyle="--")
-    axes.hlines(places, table["q2.5"], table["q97.5"], colors=colours, linewidth=1.3)
+    axes.hlines(places, *bounds(table), colors=colours, linewidth=1.3)
     faces = np.where(marked, colours, "white")
     axes.scatter(table["mean"], places, s=20, facecolors=faces, edgecolors=colours, zorder=3)
     axes.set_yticks(places, [literal(name) for name in table.index])
@@ -35,7 +46,16 @@ def list_height(rows: int) -> float:
 
 
 def clear_of(table: pd.DataFrame, reference: float = 0) -> Mask:
-    return np.asarray((table["q2.5"] > reference) | (table["q97.5"] < reference))
+    low, high = bounds(table)
+    return np.asarray((low > reference) | (high < reference))
+
+
+def band(axes: Axes, table: pd.DataFrame, colour: Any = BLUE, label: str | None = None) -> None:
+    """A curve of the means along the table's index, within its intervals."""
+    points = table.index
+    style: Any = {"color": colour, "alpha": 0.18, "linewidth": 0, "rasterized": len(points) > MOST_VECTORS}
+    axes.fill_between(points, *bounds(table), **style)
+    axes.plot(points, table["mean"], color=colour, linewidth=1.6 if len(points) < 200 else 0.7, label=label)
 
 
 def ranked_panel(
@@ -59,9 +79,7 @@ def _caterpillar(
     ranks, many = np.arange(1, len(ranked) + 1), len(ranked) > MOST_VECTORS
     colours = _colours(ranked, clear_of(ranked, reference), reference)
     width = float(np.clip(130 / len(ranked), 0.3, 1.3))
-    axes.vlines(
-        ranks, ranked["q2.5"], ranked["q97.5"], colors=colours, linewidth=width, alpha=0.6, rasterized=many
-    )
+    axes.vlines(ranks, *bounds(ranked), colors=colours, linewidth=width, alpha=0.6, rasterized=many)
     axes.scatter(ranks, ranked["mean"], s=2 + 5 * width, c=colours, linewidths=0, zorder=3, rasterized=many)
     axes.axhline(reference, color=GREY, linewidth=0.6, linestyle="--")
     axes.set(title=title, ylabel=label, xlabel=f"Rank of {literal(ranked.index.name)}")
@@ -73,7 +91,7 @@ def _caterpillar(
         ("Highest", ranked.index[: -_EXTREMES - 1 : -1], (0.02, 0.98), {"ha": "left", "va": "top"}),
         ("Lowest", ranked.index[:_EXTREMES], (0.98, 0.02), {"ha": "right", "va": "bottom"}),
     ):
-        text = f"{heading}: {literal(', '.join(map(str, names)))}"
+        text = f"{heading}: {', '.join(literal(name, _LONGEST_EXTREME) for name in names)}"
         axes.annotate(text, place, xycoords="axes fraction", fontsize=8, in_layout=False, **side)  # type: ignore[arg-type]
 
 

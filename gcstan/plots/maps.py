@@ -14,10 +14,12 @@ from matplotlib.collections import PathCollection
 from matplotlib.path import Path
 
 from gcstan.arrays import Floats
-from gcstan.errors import DataError, ModelError, some
+from gcstan.errors import DataError, ModelError
 from gcstan.inputs.graph import Outlines, match_ids, read_outlines
-from gcstan.plots.canvas import Panel, literal
+from gcstan.plots.canvas import Panel, literal, spelt
 from gcstan.plots.intervals import MOST_NAMED
+from gcstan.plots.scales import whole_ticks
+from gcstan.results.neighbours import region_column
 from gcstan.specification import Specification
 from gcstan.terms.groups import GroupEffects
 from gcstan.terms.mrf import MapTerm
@@ -93,11 +95,9 @@ def outlines_by_term(spec: Specification, shapes: Any) -> dict[str, Outlines]:
         for term in spec.terms
         if isinstance(term, MapTerm) and term.graph.outlines is not None
     }
-    if shapes is None:
+    if shapes is None or (isinstance(shapes, Mapping) and not shapes):
         return found
-    if not isinstance(shapes, Mapping) or shapes.get("type") == "FeatureCollection":
-        shapes = {region_column(spec): shapes}
-    for column, source in shapes.items():
+    for column, source in (by_column(shapes) or {shapes_column(spec): shapes}).items():
         users = {
             label: ids for label, (own, ids) in (_regions(spec) | _groups(spec)).items() if own == column
         }
@@ -113,16 +113,18 @@ def outlines_by_term(spec: Specification, shapes: Any) -> dict[str, Outlines]:
     return found
 
 
-def region_column(spec: Specification) -> str:
-    """The column that shapes are for when the user does not say: the maps', or else the groups'."""
-    columns = list(dict.fromkeys(column for column, _ in (_regions(spec) or _groups(spec)).values()))
-    if not columns:
-        raise ModelError("The model has no regions, so there is nothing to draw on the shapes.")
-    if len(columns) > 1:
-        raise ModelError(
-            f"Say which of {some(columns)} the shapes show: shapes={{COLUMN: FILE}} (--shapes COLUMN=FILE)."
-        )
-    return columns[0]
+def region_columns(spec: Specification) -> dict[str, str]:
+    """The column of each term that could be drawn on a map, by its label."""
+    return {label: column for label, (column, _) in (_regions(spec) | _groups(spec)).items()}
+
+
+def by_column(shapes: Any) -> Mapping[str, Any]:
+    """The sources of polygons by column; none if ``shapes`` is itself a source."""
+    return shapes if isinstance(shapes, Mapping) and shapes.get("type") != "FeatureCollection" else {}
+
+
+def shapes_column(spec: Specification) -> str:
+    return region_column(spec, "Say what the shapes show: shapes={COLUMN: FILE} (--shapes COLUMN=FILE).")
 
 
 def _regions(spec: Specification) -> dict[str, tuple[str, tuple[str, ...]]]:
@@ -175,7 +177,7 @@ def _small_maps(table: pd.DataFrame, outlines: Outlines, scale: Scale, title: st
             corner = step * (place % columns, -(place // columns))
             _fill(axes, table[time], outlines, points + corner, scale, copies=len(shown))
             across, up = corner + extent * (0.5, 1.01)
-            axes.text(across, up, _time(time), ha="center", va="bottom", fontsize=8)
+            axes.text(across, up, literal(spelt(time), 24), ha="center", va="bottom", fontsize=8)
         axes.update_datalim([(0, step[1])])
         _frame(axes, title)
         colour_bar(axes, scale, width=0.02)
@@ -228,21 +230,22 @@ def _frame(axes: Axes, title: str) -> None:
     axes.set_axis_off()
 
 
+def by_trend(table: pd.DataFrame) -> pd.DataFrame:
+    """Regions × times, from the region that falls most to the one that rises most."""
+    filled = table.sub(table.mean(axis=1), axis=0).fillna(0).to_numpy()
+    return table.iloc[np.argsort(filled @ np.linspace(-1, 1, table.shape[1]), kind="stable")]
+
+
 def _cells(table: pd.DataFrame, scale: Scale, title: str, named: bool, axes: Axes) -> None:
     """Regions are ordered by their trend, so that those that rise lie together."""
-    filled = table.sub(table.mean(axis=1), axis=0).fillna(0).to_numpy()
-    table = table.iloc[np.argsort(filled @ np.linspace(-1, 1, table.shape[1]), kind="stable")]
-    rows = np.arange(len(table))
+    table, rows = by_trend(table), np.arange(len(table))
+    if table.columns.dtype.kind not in "iufM":
+        table = table.rename(columns=literal)
     cells = np.ma.masked_invalid(table.to_numpy(dtype=float))
     axes.pcolormesh(table.columns, rows, cells, cmap=scale.colours, norm=scale.norm, rasterized=True)
     ticks = rows if named and len(rows) <= MOST_NAMED * 3 // 4 else np.array([], int)
     axes.set_yticks(ticks, [literal(name) for name in table.index[ticks]])
-    if pd.api.types.is_integer_dtype(table.columns):
-        axes.locator_params(axis="x", integer=True)
+    whole_ticks(axes, table.columns)
     ylabel = f"{literal(table.index.name)}, from falling to rising"
     axes.set(title=title, xlabel=literal(table.columns.name), ylabel=ylabel)
     colour_bar(axes, scale, width=0.02)
-
-
-def _time(time: object) -> str:
-    return f"{time:.6g}" if isinstance(time, float) else str(time).removesuffix(" 00:00:00")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,22 +14,25 @@ from matplotlib.lines import Line2D
 from gcstan.arrays import Floats
 from gcstan.errors import ModelError
 from gcstan.families.registry import PARAMETERS
-from gcstan.plots.canvas import BLUE, GREY, INK, PALE, SERIES, Panel, assemble, literal
+from gcstan.plots.canvas import BLUE, GREY, INK, PALE, SERIES, Panel, Target, assemble, literal
 from gcstan.plots.chains import chosen
 from gcstan.plots.intervals import slopes_panel, strongest
 from gcstan.priors.base import Hyperparameter
 from gcstan.priors.grid import Choices
+from gcstan.results import tables
 from gcstan.results.posterior import Posterior
 from gcstan.results.rows import labelled_values
 from gcstan.results.summary import parameter_draws
-from gcstan.results.tables import pooled
+from gcstan.results.tables import PROB, pooled
 
 _MOST_PARAMETERS = 5
 _MOST_COMBINATIONS = 120
 _HYPERPARAMETER = re.compile("|".join([*PARAMETERS, r"(\w+:)?(sd|mix|rho)\(.*\)"]), re.DOTALL)
+_BARS = 30
+_LONG_DECIMAL = re.compile(r"\d+\.\d{4,}(e[-+]?\d+)?")
 
 
-def plot_priors(fit: Posterior) -> Figure:
+def plot_priors(fit: Posterior, *, ax: Target = None) -> Figure:
     """The prior and the posterior of α and of each term's hyperparameters, on the scale of the prior."""
     spec = fit.specification
     if not spec.hyperparameters:
@@ -40,12 +44,14 @@ def plot_priors(fit: Posterior) -> Figure:
         as_reported = each.label in reported and np.allclose(draws, reported[each.label])
         label = literal(each.label) + ("" if as_reported else ", standardised")
         panels.append(Panel(partial(_densities, each, pooled(draws), label), 2.4))
-    return assemble(panels, columns=2 if len(panels) in (2, 4) else 3, width=3.2)
+    return assemble(panels, ax, columns=2 if len(panels) in (2, 4) else 3, width=3.2)
+
+
+def rounded_prior(spelling: str) -> str:
+    return _LONG_DECIMAL.sub(lambda found: f"{float(found[0]):.4g}", spelling)
 
 
 def _densities(hyperparameter: Hyperparameter, draws: Floats, label: str, axes: Axes) -> None:
-    from arviz_stats.base.array import array_stats
-
     prior, (low, high) = hyperparameter.prior, np.quantile(draws, [0.001, 0.995])
     # The simplest model stays in view: Poisson for α, and no effect for a scale.
     ends = (hyperparameter.default or prior).support
@@ -57,18 +63,17 @@ def _densities(hyperparameter: Hyperparameter, draws: Floats, label: str, axes: 
     axes.plot(grid, before, color=INK, linewidth=1, linestyle="--", label="Prior")
     # A prior's spike at zero must not flatten the posterior.
     top = float(np.quantile(before, 0.9))
-    shown = draws[draws <= high]
-    if np.ptp(shown) > 0:
-        points, density, _ = array_stats.kde(shown, bw="silverman", bw_fct=1.3)  # type: ignore[no-untyped-call]
-        density = density * len(shown) / len(draws)
-        axes.fill_between(points, density, color=BLUE, alpha=0.18, linewidth=0)
-        axes.plot(points, density, color=BLUE, linewidth=1.4, label="Posterior")
+    counts, edges = np.histogram(draws, _BARS, tuple(np.clip([low, high], draws.min(), draws.max())))
+    if np.ptp(draws) > 0:
+        density = counts / np.diff(edges) / len(draws)
+        style: Any = {"facecolor": (BLUE, 0.18), "edgecolor": BLUE, "linewidth": 1}
+        axes.stairs(density, edges, fill=True, label="Posterior", **style)
         top = max(top, density.max())
     if hyperparameter.role == "alpha":
         axes.axvline(1, color=GREY, linewidth=0.8, linestyle=":", label="Poisson")
     axes.set(xlim=(low, high), ylim=(0, 1.3 * top), xlabel=label, ylabel="Density")
     axes.locator_params(nbins=5)
-    axes.set_title(literal(repr(prior)), fontsize=9)
+    axes.set_title(literal(rounded_prior(repr(prior))), fontsize=9)
     axes.legend(loc="upper center", ncols=3, columnspacing=0.8, handlelength=1.4, fontsize=7, borderpad=0)
 
 
@@ -77,27 +82,31 @@ def plot_sensitivity(
     *,
     priors: Choices | None = None,
     parameters: str | Sequence[str] | None = None,
+    prob: float = PROB,
 ) -> Figure:
     """`Fit.sensitivity` as a figure."""
     chosen(parameters, list(fit.summary().index))
-    return sensitivity_figure(fit.sensitivity(priors), parameters=parameters)
+    return sensitivity_figure(fit.sensitivity(priors, prob=prob), parameters=parameters, prob=prob)
 
 
-def sensitivity_figure(table: pd.DataFrame, *, parameters: str | Sequence[str] | None = None) -> Figure:
+def sensitivity_figure(
+    table: pd.DataFrame, *, parameters: str | Sequence[str] | None = None, prob: float = PROB
+) -> Figure:
     """Estimates and WAIC under each combination of priors. By default, hyperparameters come before slopes.
 
     The last prior that varies gives the colour, and the others the rows.
     """
     if len(table) > _MOST_COMBINATIONS:
         raise ModelError(f"A figure holds {_MOST_COMBINATIONS} combinations of priors, not {len(table):,}.")
-    known = [name for name in table.columns if f"{name}.q97.5" in table.columns]
+    _, _, low, _, high = tables.columns(prob)
+    known = [name for name in table.columns if f"{name}.{high}" in table.columns]
     ranked = sorted(known, key=lambda name: (not _HYPERPARAMETER.fullmatch(name), name == "Intercept"))
     labels = chosen(parameters, known) or ranked[:_MOST_PARAMETERS]
     priors = table.index.to_frame(index=False)
     varied = priors.loc[:, priors.nunique() > 1] if len(priors.drop_duplicates()) > 1 else priors.iloc[:, :1]
     coloured = varied.shape[1] > 1 and varied.iloc[:, -1].nunique() <= len(SERIES)
     by_row = varied.iloc[:, :-1] if coloured else varied
-    rows, row_names = pd.factorize(by_row.map(literal).agg("\n".join, axis=1))
+    rows, row_names = pd.factorize(by_row.map(rounded_prior).map(literal).agg("\n".join, axis=1))
     series, series_names = pd.factorize(varied.iloc[:, -1] if coloured else pd.Series([""] * len(table)))
     places = rows + 0.75 * ((series + 0.5) / len(series_names) - 0.5)
     colours, doubtful = np.array(SERIES)[series], (table["problems"] != "").to_numpy()
@@ -105,7 +114,9 @@ def sensitivity_figure(table: pd.DataFrame, *, parameters: str | Sequence[str] |
 
     def draw(place: int, label: str, axes: Axes) -> None:
         if label in labels:
-            axes.hlines(places, table[f"{label}.q2.5"], table[f"{label}.q97.5"], colors=colours, linewidth=1)
+            axes.hlines(
+                places, table[f"{label}.{low}"], table[f"{label}.{high}"], colors=colours, linewidth=1
+            )
         faces = np.where(doubtful, "white", colours)
         axes.scatter(table[label], places, s=12, facecolors=faces, edgecolors=colours, zorder=3)
         axes.set_yticks(range(len(row_names)), list(row_names))
@@ -131,7 +142,7 @@ def sensitivity_figure(table: pd.DataFrame, *, parameters: str | Sequence[str] |
         figure.set_figheight(figure.get_figheight() + 0.6)
         figure.legend(
             [handle for handle, _ in keys],
-            [literal(name) for _, name in keys],
+            [literal(rounded_prior(name)) for _, name in keys],
             title=literal(varied.columns[-1]) if coloured else None,
             loc="outside lower center",
             ncols=min(columns, 3),
@@ -142,9 +153,9 @@ def sensitivity_figure(table: pd.DataFrame, *, parameters: str | Sequence[str] |
     return figure
 
 
-def plot_selection(fit: Posterior, *, rule: str = "interval") -> Figure:
+def plot_selection(fit: Posterior, *, rule: str = "interval", prob: float = PROB) -> Figure:
     """`Fit.selection` as a figure."""
-    return selection_figure(fit.selection(rule=rule))
+    return selection_figure(fit.selection(rule=rule, prob=prob))
 
 
 def selection_figure(table: pd.DataFrame) -> Figure:

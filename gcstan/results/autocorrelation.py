@@ -82,15 +82,15 @@ def correlated(rows: RowDraws) -> Iterator[str]:
     """
     rng = np.random.default_rng([rows.draws.seed, *b"correlated"])
     weights, told = rows.likelihood.weights * rows.likelihood.observed, set()
-    rows = rows.thinned(_VERDICT_DRAWS)
-    for check in neighbours.of_model(rows.specification):
-        if check.kind in told:
-            continue
-        positions = check.sample(weights, _VERDICT_OBSERVATIONS, rng)
+    if not (checks := neighbours.of_model(rows.specification)):
+        return
+    samples = [check.sample(weights, _VERDICT_OBSERVATIONS, rng) for check in checks]
+    together = normal_scores(transforms(rows.thinned(_VERDICT_DRAWS), np.concatenate(samples), rng))
+    each = np.split(together, np.cumsum([len(positions) for positions in samples])[:-1], axis=1)
+    for check, positions, scores in zip(checks, samples, each, strict=True):
         cells, pairs = check.cells(positions)
-        if pairs.shape[1] < _FEWEST_PAIRS:
+        if check.kind in told or pairs.shape[1] < _FEWEST_PAIRS:
             continue
-        scores = normal_scores(transforms(rows, positions, rng))
         sums = np.array([np.bincount(cells, own - own.mean()) for own in scores])
         products = _products(sums / np.sqrt(np.bincount(cells)), pairs)
         # Scaled by the products themselves, so that a wrong dispersion or an outlier raises no alarm.

@@ -18,7 +18,7 @@ from gcstan.arrays import Floats, Ints
 from gcstan.engines.draws import Draws
 from gcstan.errors import ModelError, some
 from gcstan.expressions.coding import Product
-from gcstan.latent.model import LatentModel
+from gcstan.results.gaussian import at_medians
 from gcstan.results.rows import stretches
 from gcstan.results.summary import linear_draws, relative_efficiency
 from gcstan.results.tables import pooled
@@ -176,13 +176,10 @@ def _positions(spec: Specification, parts: list[_Part]) -> tuple[Ints, Ints]:
 
 def _gaussian(spec: Specification, draws: Draws, positions: Ints) -> tuple[Floats, Floats, Floats]:
     """These coefficients' mode, covariance and prior precision, at the hyperparameters' medians."""
-    coefficients, values = pooled(draws.coefficients), np.median(pooled(draws.hyperparameters), axis=0)
-    latent = LatentModel(spec, np.mean(coefficients[:, spec.predictors[0].linear.shrunk] ** 2, axis=0))
-    found, weights = latent.conditional_at(values), latent.prior.weights(values)
-    precision = latent.system.factorise(weights, found.weights)
+    latent, values, mode, precision = at_medians(spec, draws)
     covariance = np.array([precision.solve(np.eye(1, spec.size, own)[0])[positions] for own in positions])
-    penalty = latent.prior.precision(weights)[positions][:, positions].toarray()
-    return found.mode[positions], covariance, penalty
+    penalty = latent.prior.precision(latent.prior.weights(values))[positions][:, positions].toarray()
+    return mode[positions], covariance, penalty
 
 
 @dataclass(frozen=True)

@@ -121,7 +121,7 @@ def time_columns(spec: Specification) -> Iterator[pd.Series]:
     found = [
         spec.data[column]
         for column in dict.fromkeys([*stepped, *read])
-        if column in spec.data and (column in stepped or _is_time(spec.data[column]))
+        if column in spec.data and (column in stepped or is_time(spec.data[column]))
     ]
     if isinstance(index := spec.data.index, pd.DatetimeIndex) and not found and not index.hasnans:
         found.append(pd.Series(index, name=str(index.name or "index")))
@@ -148,7 +148,7 @@ def _crossed(spec: Specification, units: list[Coded], strata: list[Coded]) -> It
         yield from (Neighbours(own, other) for other in strata if other.name != own.name)
 
 
-def _is_time(values: pd.Series) -> bool:
+def is_time(values: pd.Series) -> bool:
     kind, named = values.dtype.kind, _TIME_NAME.fullmatch(str(values.name))
     if kind == "O":
         return bool(named) and not _numbers(values.unique()).hasnans

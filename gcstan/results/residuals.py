@@ -13,6 +13,7 @@ from gcstan.errors import DataError, some, suggestion
 from gcstan.formula.reader import read_formula
 from gcstan.inputs import table
 from gcstan.results.criteria import randomised_pit
+from gcstan.results.gaussian import at_medians
 from gcstan.results.rows import RowDraws
 from gcstan.specification import Specification
 
@@ -21,6 +22,8 @@ type Column = str | ArrayLike
 
 # The PIT is computed to six digits, so it says nothing of how far beyond this a count lies.
 _FARTHEST_PIT = 1e-6
+# A share of a fitted value that is too small to see.
+_NO_LEVERAGE = 0.005
 
 
 def residuals(spec: Specification, pointwise: Pointwise, seed: int) -> pd.Series:
@@ -40,6 +43,24 @@ def by_position(spec: Specification, pointwise: Pointwise, seed: int) -> pd.Seri
     found = pd.Series(scores, pit.index, name="residual")
     found.attrs = pit.attrs
     return found
+
+
+def left_out_means(rows: RowDraws, positions: Ints) -> Floats:
+    """About what each of these observed rows would be expected to count, had the fit not seen it.
+
+    A fitted value follows its own count, so beside effects for few rows each, residuals would rise with it.
+    """
+    spec, likelihood = rows.specification, rows.likelihood.take(positions)
+    if spec.size < _NO_LEVERAGE * rows.likelihood.observed.sum():
+        links = {name: link[positions] for name, link in rows.mean_links.items()}
+        return likelihood.mean(spec.parameters(links, np.median(rows.values, axis=0)))
+    latent, values, mode, precision = at_medians(spec, rows.draws)
+    links = {name: (design @ mode + rows.offsets[name])[positions] for name, design in rows.designs.items()}
+    merged = latent.merged_into[np.cumsum(rows.likelihood.observed)[positions] - 1]
+    share = np.minimum(likelihood.weights, 1) * latent.pattern.row_variances(precision.covariance())[merged]
+    _, slope, curvature = likelihood.derivatives(spec.parameters(links, values))
+    links["mean"] -= share * slope / np.maximum(1 - share * np.abs(curvature), _NO_LEVERAGE)
+    return likelihood.mean(spec.parameters(links, values))
 
 
 def some_observations(weights: Floats, most: int, rng: np.random.Generator) -> Ints:

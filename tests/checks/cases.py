@@ -5,8 +5,6 @@ import pandas as pd
 from scipy.signal import lfilter
 
 import gcstan
-from gcstan.results.autocorrelation import autocorrelation
-from gcstan.results.evidence import evidence
 from tests.defaults.cases import gamma_counts, laplace, negative_binomial
 from tests.laplace.simulated import lattice
 
@@ -20,11 +18,11 @@ def fitted(formula, data, rng, **options):
 
 
 def term_tests(fit, *terms):
-    return {term: evidence(fit.specification, fit.draws, term)["p_value"] for term in terms}
+    return {term: fit.test(term)["p_value"] for term in terms}
 
 
 def correlations(fit, **options):
-    return dict(autocorrelation(fit._rows, seed=fit.draws.seed, **options)["p_value"].droplevel("kind"))
+    return dict(fit.autocorrelation(**options)["p_value"].droplevel("kind"))
 
 
 def ar1(size, rho, sd, rng):
@@ -77,20 +75,23 @@ def groups(rng, effect=0.0):
     return term_tests(fitted("y ~ (1|g)", {"g": g, "y": y}, rng), "(1|g)")
 
 
-def plain(rng, effect=0.0):
+def plain(rng, in_time=0.0, in_space=0.0):
     """The model has neither the time nor the map, and the counts are small."""
     data = pd.DataFrame(
         {"region": np.tile(REGIONS, 2), "week": rng.permutation(128), "x": rng.normal(size=128)}
     )
-    eta = (
-        0.5
-        + 0.3 * data["x"]
-        + np.tile(field(1.5 * effect, rng), 2)
-        + ar1(128, 0.9, effect, rng)[data["week"]]
-    )
+    eta = 0.5 + 0.3 * data["x"] + np.tile(field(in_space, rng), 2) + ar1(128, 0.9, in_time, rng)[data["week"]]
     fit = fitted("y ~ x", data.assign(y=negative_binomial(np.exp(eta), 8, rng)), rng, family="negbinomial")
     found = correlations(fit, time="week", region="region", graph=GRAPH, data=data)
     return {name: found[name] for name in ("week", "region")}
+
+
+def no_time(rng, effect):
+    return {"week": plain(rng, in_time=effect)["week"]}
+
+
+def no_map(rng, effect):
+    return {"region": plain(rng, in_space=effect)["region"]}
 
 
 def trend(rng, effect=0.0):
@@ -143,7 +144,8 @@ EFFECTS = {
     smooths: 0.25,
     surface: 0.25,
     groups: 0.25,
-    plain: 0.8,
+    no_time: 0.7,
+    no_map: 1.0,
     trend: 0.35,
     exchangeable: 0.4,
     panel: 0.25,

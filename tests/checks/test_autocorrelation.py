@@ -6,18 +6,12 @@ import pytest
 
 from gcstan.errors import GcstanError
 from gcstan.results import neighbours
-from gcstan.results.autocorrelation import autocorrelation
 from gcstan.results.neighbours import Coded, Neighbours
 from tests.checks.cases import GRAPH, REGIONS, ar1, field
-from tests.checks.test_residuals import residuals_of
 from tests.defaults.cases import laplace
 from tests.results.made import made_fit, table
 
 pytestmark = pytest.mark.filterwarnings("ignore::gcstan.GcstanWarning")
-
-
-def checks(fit, **options):
-    return autocorrelation(fit._rows, seed=1, **options)
 
 
 def moran(values):
@@ -33,8 +27,8 @@ def regions():
 
 def test_without_a_map_term_the_null_is_morans_own(regions):
     fit = laplace("y ~ 1", regions, family="negbinomial")
-    found = checks(fit, region="region", graph=GRAPH, data=regions).loc["space", "region"]
-    assert found["moran"] == pytest.approx(moran(residuals_of(fit)), abs=0.02)
+    found = fit.autocorrelation(region="region", graph=GRAPH, data=regions).loc["space", "region"]
+    assert found["moran"] == pytest.approx(moran(fit.residuals()), abs=0.02)
     assert found["expected"] == pytest.approx(-1 / 63, abs=0.02)
     assert found["sd"] == pytest.approx(len(GRAPH.edges) ** -0.5, rel=0.15)
     assert found["p_value"] < 0.001
@@ -42,8 +36,8 @@ def test_without_a_map_term_the_null_is_morans_own(regions):
 
 def test_beside_a_map_term_residuals_are_expected_to_differ_from_their_neighbours(regions):
     fit = laplace("y ~ mrf(region)", regions, family="poisson", graph=GRAPH)
-    found = checks(fit).loc["space", "region"]
-    assert found["moran"] == pytest.approx(moran(residuals_of(fit)), abs=0.03)
+    found = fit.autocorrelation().loc["space", "region"]
+    assert found["moran"] == pytest.approx(moran(fit.residuals()), abs=0.03)
     assert found["expected"] < -2 * found["sd"]
     assert found["p_value"] > 0.01
 
@@ -88,11 +82,12 @@ def test_a_sample_keeps_its_neighbours(times, series):
         ("y | weights(n) ~ rw1(t)", {"family": "zero_inflated_negbinomial", "zero": "~ s(x, k=5)"}),
         ("y | trunc(ub=30) ~ ar1(t)", {"family": "hurdle_gammacount", "dispersion": "~ z"}),
         ("y ~ t + x + z", {"family": "jittered", "priors": {"slopes": "Horseshoe()"}}),
+        ("y ~ rw2(t)", {"family": "compoisson"}),
         ("y ~ seasonal(t, period=4) + (1 + x|clinic)", {"link": "rate"}),
     ],
 )
 def test_any_likelihood_is_checked(formula, options):
-    found = checks(made_fit(formula, table().assign(t=np.arange(60)), **options))
+    found = made_fit(formula, table().assign(t=np.arange(60)), **options).autocorrelation()
     assert found["p_value"].between(1e-4, 1).all()
 
 
@@ -110,7 +105,7 @@ def test_any_likelihood_is_checked(formula, options):
 )
 def test_mistakes_are_named(options, message):
     with pytest.raises(GcstanError, match=message):
-        checks(made_fit("y ~ kind"), **options)
+        made_fit("y ~ kind").autocorrelation(**options)
 
 
 def test_the_verdict_names_a_term_that_mends_it():

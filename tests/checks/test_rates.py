@@ -3,7 +3,7 @@
 import pytest
 from scipy import stats
 
-from tests.checks.cases import EFFECTS, NULL, p_values
+from tests.checks.cases import EFFECTS, NULL, p_values, smooth
 
 pytestmark = pytest.mark.filterwarnings("ignore::gcstan.GcstanWarning")
 
@@ -31,7 +31,8 @@ def test_a_fault_is_found(case):
 @pytest.mark.long
 @pytest.mark.parametrize("case", NULL, ids=named)
 def test_the_size(case):
-    assert rejections(case, 500).between(0.03, 0.07).all()
+    # This one's size is about 4%, which 500 simulations cannot tell from 3%.
+    assert rejections(case, 3000 if case is smooth else 500).between(0.03, 0.07).all()
 
 
 @pytest.mark.long

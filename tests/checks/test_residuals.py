@@ -5,16 +5,12 @@ import pytest
 from scipy import stats
 
 from gcstan.errors import DataError
-from gcstan.results.residuals import residuals, row_values
+from gcstan.results.residuals import row_values
 from tests.checks.cases import GRAPH, REGIONS, field, fitted
 from tests.defaults.cases import gamma_counts, laplace, negative_binomial
 from tests.results.made import made_fit, table
 
 pytestmark = pytest.mark.filterwarnings("ignore::gcstan.GcstanWarning")
-
-
-def residuals_of(fit):
-    return residuals(fit.specification, fit.leave_one_out(pit=True), fit.draws.seed)
 
 
 def small_counts(rng):
@@ -30,14 +26,14 @@ def one_row_a_region(rng):
 def censored(rng):
     x = rng.normal(size=100)
     y = negative_binomial(np.exp(1.5 + 0.4 * x), 4, rng)
-    data = {"x": x, "y": np.minimum(y, 8), "c": np.where(y >= 8, "right", "none")}
+    data = {"x": x, "y": np.minimum(y, 8), "c": np.where(y > 8, "right", "none")}
     return fitted("y | cens(c) ~ x", data, rng, family="negbinomial")
 
 
 @pytest.mark.parametrize("simulations", [10, pytest.param(500, marks=pytest.mark.long)])
 @pytest.mark.parametrize("case", [small_counts, one_row_a_region, censored])
 def test_residuals_are_standard_normal(case, simulations):
-    values = np.array([residuals_of(case(np.random.default_rng([i, 1]))) for i in range(simulations)])
+    values = np.array([case(np.random.default_rng([i, 1])).residuals() for i in range(simulations)])
     beyond = np.mean(np.abs(values) > 1.96)
     print(f"\n| {case.__name__} | {values.mean():.3f} | {values.std():.3f} | {beyond:.1%} |")
     error = values.size**-0.5
@@ -51,14 +47,14 @@ def test_residuals_are_the_pit_on_the_normal_scale():
     data = table().astype({"y": float})
     data.iloc[3, -1] = np.nan
     fit = made_fit("y | weights(n) ~ z", data, family="hurdle_gammacount")
-    found = residuals_of(fit)
+    found = fit.residuals()
     assert list(found.index) == list(data.dropna().index.repeat(data.dropna()["n"]))
     np.testing.assert_allclose(stats.norm.cdf(found), fit.pit())
 
 
 def test_counts_beyond_the_reach_of_the_pit_are_finite_and_in_order():
     y = np.append(np.random.default_rng(0).poisson(50, 2000), [0, 5, 120, 200])
-    found = residuals_of(laplace("y ~ 1", {"y": y}, family="poisson")).to_numpy()[-4:]
+    found = laplace("y ~ 1", {"y": y}, family="poisson").residuals().to_numpy()[-4:]
     exact = [
         *stats.norm.ppf(stats.poisson.cdf([0, 5], 50)),
         *stats.norm.isf(stats.poisson.sf([119, 199], 50)),

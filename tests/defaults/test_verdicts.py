@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.checks.cases import GRAPH, REGIONS, ar1, field
 from tests.defaults.cases import gamma_counts, laplace, negative_binomial
 from tests.laplace.simulated import lattice
 
@@ -86,6 +87,25 @@ def disease_map(rng):
     return laplace('y ~ mrf(region, model="bym2") + offset(log(E))', data, graph=lattice(10), draws=1000)
 
 
+def series(formula, sd):
+    def fit(rng):
+        t = np.arange(ROWS)
+        y = rng.poisson(np.exp(2.5 + 0.5 * np.sin(t / 50) + ar1(ROWS, 0.7, sd, rng)))
+        return laplace(formula, {"t": t, "y": y}, draws=1000)
+
+    return fit
+
+
+def map_by_year(changing):
+    def fit(rng):
+        eta = 3 + field(0.4, rng) + np.array([field(changing, rng) for _ in range(6)])
+        data = {"region": np.tile(REGIONS, 6), "year": np.repeat(np.arange(6), len(REGIONS))}
+        data["y"] = rng.poisson(np.exp(eta.ravel()))
+        return laplace("y ~ year + mrf(region)", data, graph=GRAPH, draws=1000)
+
+    return fit
+
+
 def frequency_table(rng):
     y, n = np.unique(gamma_counts(np.full(50_000, 2.0), 1.5, rng), return_counts=True)
     return laplace("y | weights(n) ~ 1", {"y": y, "n": n}, draws=1000)
@@ -103,6 +123,8 @@ FAULTS = {
     "outliers": (regression(slips), "fit", "tails are too heavy"),
     "small basis": (curve(12), "fit", "Try k=60"),
     "small tensor": (surface(3), "fit", "Try k=10"),
+    "correlated in time": (series("y ~ s(t)", 0.3), "fit", "ar1(t)"),
+    "correlated in space": (map_by_year(0.3), "fit", "spacetime(region, year)"),
     "jittered small counts": (
         regression(poisson, level=0, family="jittered"),
         "fit",
@@ -135,6 +157,9 @@ GOOD = {
     "an experiment": arms(4, 6, 1),
     "groups": groups(1),
     "a map": disease_map,
+    "a trend": series("y ~ s(t)", 0),
+    "an autoregression": series("y ~ ar1(t)", 0.3),
+    "a map by year": map_by_year(0),
     "a frequency table": frequency_table,
 }
 

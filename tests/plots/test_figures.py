@@ -70,10 +70,10 @@ def test_further_predictors_name_their_own_scale():
 def test_a_prior_is_shown_on_the_scale_of_its_posterior():
     fit = made_fit("y ~ s(x, k=5, by=z)")
     axes, scale = fit.plot("priors").axes[1], fit.specification.hyperparameters[1]
-    (grid, prior), (points, posterior) = (line.get_data() for line in axes.lines)
+    (grid, prior), (posterior, edges, _) = axes.lines[0].get_data(), axes.patches[0].get_data()
     np.testing.assert_allclose(prior, -np.log(0.01) * 0.01**grid)
     # The draws of this unit-free sd lie round 0.3; the reported one is a hundredth of that.
-    assert np.trapezoid(points * posterior, points) == pytest.approx(0.3, rel=0.05)
+    assert posterior @ np.diff(edges**2) / 2 == pytest.approx(0.3, rel=0.05)
     assert axes.get_xlabel() == f"{scale.label}, standardised"
 
 
@@ -141,7 +141,7 @@ def test_figures_leave_no_trace_in_pyplot_and_show_in_a_notebook(fit):
     ("what", "options", "message"),
     [
         ("rootgram", {}, r"no plot 'rootgram'.*rootogram.*'s\(x\)'"),
-        ("pit", {"shapes": "map.shp"}, "no option 'shapes'. It has 'refit'"),
+        ("pit", {"shapes": "map.shp"}, "no option 'shapes'. It has 'refit', 'prob'"),
         ("risk", {"term": "s(x)"}, "no single effect for each region"),
         ("convergence", {"parameters": "beta"}, "no parameter 'beta'"),
     ],

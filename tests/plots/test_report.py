@@ -44,6 +44,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     gcstan.fit("y ~ z + (1|clinic)", table(), method="laplace", seed=1, draws=200).save("fit.nc")
     Path("clinics.geojson").write_text(json.dumps(strip("pqrst", "code")))
+    table().to_csv("table.csv")
     return tmp_path
 
 
@@ -72,6 +73,19 @@ def test_the_report_holds_every_part(fit, report):
         assert part in page
 
 
+def test_the_report_shows_curves_trends_and_residuals_and_rounds_priors(tmp_path):
+    formula = "y ~ kind * x + mrf(region, model='bym2') + spacetime(region, year) + log(z - exposure)"
+    made_fit(formula).report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    shown = [text for image in images(page) for text in svg_texts(image)]
+    assert {"Raw against smoothed risk", "Risk of each region", "Residuals against year"} <= set(shown)
+    assert [text for text in shown if text.startswith("Expected count, with 95")] == [
+        "Expected count, with 95% bands"
+    ]
+    assert "PCMix(0.5, 0.6667)" in page
+    assert "PCMix(0.5, 0.6667)" in shown
+
+
 def test_the_report_refers_to_nothing_outside_itself(report):
     page = report.read_text(encoding="utf-8")
     for source in (page, *(image.decode() for image in images(page))):
@@ -92,12 +106,12 @@ def test_chromium_shows_the_figures_and_keeps_names_as_text(report, tmp_path):
         *("--disable-background-networking", "--disable-component-update"),
         *(["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
         f"--user-data-dir={tmp_path / 'profile'}",
-        *("--window-size=1000,2500", f"--screenshot={tmp_path / 'page.png'}", "--dump-dom"),
+        *("--window-size=1000,3000", f"--screenshot={tmp_path / 'page.png'}", "--dump-dom"),
         report.as_uri(),
     ]
     document = subprocess.run(command, capture_output=True, check=True, timeout=300).stdout.decode()
     assert "<title>gcstan: y ~ kind + mrf(region) + (1|clinic)</title>" in document
-    assert document.count("<img") == len(images(document)) == 6
+    assert document.count("<img") == len(images(document)) == 7
     assert f"kind[T.{MARKUP}]" in [unescape(cell) for cell in re.findall(r'"row">([^<]*)</th>', document)]
     red, green, blue = np.moveaxis(imread(tmp_path / "page.png")[..., :3], -1, 0)
     # Only the maps have so much strong colour.
@@ -121,7 +135,12 @@ def test_a_failed_write_keeps_the_old_file(folder, monkeypatch, capsys):
     assert main(["report", "fit.nc", "--out", "report.html"]) == 2
     assert "No space left" in capsys.readouterr().err
     assert Path("report.html").read_text() == old
-    assert sorted(path.name for path in folder.iterdir()) == ["clinics.geojson", "fit.nc", "report.html"]
+    assert sorted(path.name for path in folder.iterdir()) == [
+        "clinics.geojson",
+        "fit.nc",
+        "report.html",
+        "table.csv",
+    ]
 
 
 def test_the_destination_is_checked_first(fit, tmp_path):
@@ -134,8 +153,17 @@ def test_the_destination_is_checked_first(fit, tmp_path):
     [
         ("plot fit.nc --out out.png", b"\x89PNG"),
         ("plot fit.nc risk --term 1|clinic --shapes clinics.geojson --id code --out out.pdf", b"%PDF"),
-        ("selection fit.nc --plot out.svg", b"<?xml"),
-        ("sensitivity fit.nc --prior alpha=Gamma(1,1) --plot out.png", b"\x89PNG"),
+        ("plot fit.nc z --by clinic --at z=80,120 --prob 0.8 --no-points --out out.png", b"\x89PNG"),
+        ("plot fit.nc means --column z --groups average --out out.png", b"\x89PNG"),
+        ("plot fit.nc residuals --against x --data table.csv --out out.png", b"\x89PNG"),
+        (
+            "plot fit.nc residuals --against clinic --shapes clinics.geojson --id code --out out.png",
+            b"\x89PNG",
+        ),
+        ("plot fit.nc smoothing --by clinic --shapes clinics.geojson --id code --out out.png", b"\x89PNG"),
+        ("plot fit.nc trends --time z --regions p q --out out.png", b"\x89PNG"),
+        ("selection fit.nc --prob 0.9 --plot out.svg", b"<?xml"),
+        ("sensitivity fit.nc --prior alpha=Gamma(1,1) --prob 0.9 --plot out.png", b"\x89PNG"),
         ("report fit.nc --shapes clinic=clinics.geojson --id clinic=code --out out.html", b"<!DOCTYPE html>"),
     ],
 )
