@@ -72,33 +72,14 @@ def means_panel(
     if not isinstance(at := {} if at is None else at, Mapping):
         raise ModelError(f"at must be a dict of values by column, such as {{'dose': [0, 1]}}, not {at!r}.")
     discrete = is_discrete(spec, column)
-    table = fit.means(
-        column, by, at if discrete or column in at else {**at, column: _grid(spec, column)}, **options
-    )
-    if table.index.nlevels > 2:
-        raise ModelError(
-            f"Curves differ in one column, not in {some(table.index.names[:-1])}. Fix the others with at=."
-        )
-    other = table.index.names[0] if table.index.nlevels == 2 else None
-    curves = (
-        {None: table}
-        if other is None
-        else {key: own.droplevel(0) for key, own in table.groupby(level=0, sort=False)}
-    )
-    if len(curves) > _MOST_CURVES:
-        raise ModelError(
-            f"A plot holds {_MOST_CURVES} curves, not {len(curves):,}. Choose values of {other!r} with at=."
-        )
+    grid = {} if discrete or column in at else {column: _grid(spec, column)}
+    table = fit.means(column, by, {**at, **grid}, **options)
+    other, curves = _curves(table)
     seen, scaled = _points(spec, column, listed(by), other, list(curves), at, per)
     label = literal(spec.formulas["mean"].partition("~")[0].partition("|")[0].strip())
     label += f" per {per:,.10g}" if per is not None else ", at the mean exposure" * scaled
-    fixed = [
-        f"{literal(name)} = {literal(spelt(*listed(own)[:1]))}"
-        for name, own in at.items()
-        if name not in table.index.names
-    ]
     marks = "intervals" if discrete else "band" if other is None else "bands"
-    title = f"Expected count{' at ' * bool(fixed)}{', '.join(fixed)}, with {level(prob)} {marks}"
+    title = f"Expected count{_fixed(at, table)}, with {level(prob)} {marks}"
     if discrete and other is None and len(table) > MOST_NAMED:
         return ranked_panel(table, title, label, reference=float(table["mean"].mean()))
     colours = series(len(curves), ordered=all(isinstance(key, float | int | np.number) for key in curves))
@@ -120,6 +101,23 @@ def means_panel(
             legend_beside(axes, keys, map(spelt, curves), literal(other))
 
     return Panel(draw, 3.7)
+
+
+def _curves(table: pd.DataFrame) -> tuple[Any, dict[Any, pd.DataFrame]]:
+    """The column that tells the curves apart, if any, and the means for each of its values."""
+    *others, _ = table.index.names
+    if not others:
+        return None, {None: table}
+    if len(others) > 1:
+        raise ModelError(f"Curves differ in one column, not in {some(others)}. Fix the others with at=.")
+    if (count := len(table.index.unique(level=0))) > _MOST_CURVES:
+        raise ModelError(f"A plot holds {_MOST_CURVES} curves, not {count:,}. Choose some with at=.")
+    return others[0], {key: own.droplevel(0) for key, own in table.groupby(level=0, sort=False)}
+
+
+def _fixed(at: At, table: pd.DataFrame) -> str:
+    fixed = [literal(f"{name} = {spelt(own)}") for name, own in at.items() if name not in table.index.names]
+    return f" at {', '.join(fixed)}" if fixed else ""
 
 
 def is_discrete(spec: Specification, column: str) -> bool:

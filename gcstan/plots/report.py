@@ -85,7 +85,7 @@ def write_report(
             "Estimates": list(_estimates(shown)),
             "Effects": list(_effects(shown, outlines, anonymity)),
             "Risk": list(_risks(shown, outlines, anonymity)),
-            "Checks": list(_checks(fit, maps.outlines_by_term(fit.specification, shapes), labels)),
+            "Checks": list(_checks(fit, maps.outlines_by_term(fit.specification, shapes), anonymity)),
             "Priors": list(_priors(shown)),
             "Convergence": list(_convergence(shown)),
         }
@@ -229,9 +229,9 @@ def _trends(
         )
 
 
-def _checks(fit: Posterior, outlines: dict[str, Outlines], labels: bool) -> Iterator[Part]:
+def _checks(fit: Posterior, outlines: dict[str, Outlines], anonymity: Anonymity) -> Iterator[Part]:
     spec, pointwise = fit.specification, fit.leave_one_out(pit=True)
-    criteria.warn_if_unreliable(spec, pointwise, labels=labels)
+    criteria.warn_if_unreliable(spec, pointwise, labels=anonymity.labels)
     pit = criteria.randomised_pit(spec, pointwise, fit.draws.seed)
     scores = criteria.criteria(spec, fit.draws, pointwise)
     caption = "Criteria for comparing models. Lower DIC, WAIC and log score are better."
@@ -246,7 +246,10 @@ def _checks(fit: Posterior, outlines: dict[str, Outlines], labels: bool) -> Iter
     )
     found = residuals.scores(fit)
     panels = [checks.pit_panel(pit, PROB), residuals.fit_panel(fit, found, PROB)]
-    yield _image(caption, assemble([*panels, *residuals.model_panels(fit, found, outlines, PROB)]))
+    yield _image(
+        caption,
+        assemble([*panels, *residuals.model_panels(fit, found, outlines, PROB, anonymity.names_values)]),
+    )
 
 
 def _priors(fit: Posterior) -> Iterator[Part]:

@@ -1,5 +1,6 @@
 """The residuals against the fit, a column, time or the map, and against the normal distribution."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -109,10 +110,17 @@ def normal_panel(found: pd.Series, prob: float) -> Panel:
     return Panel(draw)
 
 
-def model_panels(fit: Posterior, found: pd.Series, outlines: dict[str, Outlines], prob: float) -> list[Panel]:
-    """One for each time and each map that the model reads."""
+def model_panels(
+    fit: Posterior,
+    found: pd.Series,
+    outlines: dict[str, Outlines],
+    prob: float,
+    names_values: Callable[[str], bool] = lambda _: True,
+) -> list[Panel]:
+    """One for each map that the model reads, and for each of its times whose values may be shown."""
     spec = fit.specification
-    panels = [_column_panel(found, times, prob) for times in neighbours.time_columns(spec)]
+    times = [own for own in neighbours.time_columns(spec) if names_values(str(own.name))]
+    panels = [_column_panel(found, own, prob) for own in times]
     for term in {term.column: term for term in spec.terms if isinstance(term, MapTerm)}.values():
         regions = pd.Series(labels(spec.data, term.column), name=term.column)
         panels.append(_region_panel(found, regions, term.graph, outlines.get(term.label)))
@@ -120,6 +128,9 @@ def model_panels(fit: Posterior, found: pd.Series, outlines: dict[str, Outlines]
 
 
 def _column_panel(found: pd.Series, values: pd.Series, prob: float) -> Panel:
+    if is_time := neighbours.is_time(values):
+        # The ids of groups are text, even if they are times.
+        values = pd.to_numeric(values.astype(object)) if values.dtype.kind == "O" else values
     places, title = values.iloc[found.index], f"Residuals against {literal(values.name)}"
     if places.hasnans:
         title += f", without {places.isna().sum():,} that lack it"
@@ -127,7 +138,7 @@ def _column_panel(found: pd.Series, values: pd.Series, prob: float) -> Panel:
     if places.empty:
         raise ModelError(f"{values.name!r} is missing in every row that has a count.")
     if places.dtype.kind in "iufM":
-        stretches = _MOST_TIMES if neighbours.is_time(values) else _MOST_STRETCHES
+        stretches = _MOST_TIMES if is_time else _MOST_STRETCHES
         return Panel(partial(_scatter, found.to_numpy(), places, stretches, prob, title))
     codes, names = pd.factorize(places, sort=True)
     if len(names) > _MOST_LEVELS:

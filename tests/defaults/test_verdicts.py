@@ -87,11 +87,11 @@ def disease_map(rng):
     return laplace('y ~ mrf(region, model="bym2") + offset(log(E))', data, graph=lattice(10), draws=1000)
 
 
-def series(formula, sd):
+def series(formula, sd, **options):
     def fit(rng):
         t = np.arange(ROWS)
         y = rng.poisson(np.exp(2.5 + 0.5 * np.sin(t / 50) + ar1(ROWS, 0.7, sd, rng)))
-        return laplace(formula, {"t": t, "y": y}, draws=1000)
+        return laplace(formula, {"t": t, "y": y}, draws=1000, **options)
 
     return fit
 
@@ -158,7 +158,7 @@ GOOD = {
     "groups": groups(1),
     "a map": disease_map,
     "a trend": series("y ~ s(t)", 0),
-    "an autoregression": series("y ~ ar1(t)", 0.3),
+    "an autoregression": series("y ~ ar1(t)", 0.3, family="poisson"),
     "a map by year": map_by_year(0),
     "a frequency table": frequency_table,
 }

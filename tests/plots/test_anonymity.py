@@ -45,6 +45,14 @@ def test_groups_are_named_nowhere(tmp_path, formula, count, options):
     assert ("s(z):patient[#2]" in text) == ("by=" in formula)
 
 
+@pytest.mark.filterwarnings("ignore::gcstan.GcstanWarning")
+def test_groups_that_pass_for_times_are_not_drawn_as_times(tmp_path):
+    fit = made_fit("y ~ x + (1|visit)", table().assign(visit=np.arange(60) % 6 + 770_010))
+    fit.report(tmp_path / "report.html")
+    assert "Residuals against visit" not in words(tmp_path / "report.html")
+    assert fit.plot("residuals").axes[-1].get_xlim() == pytest.approx((770_010, 770_015), abs=1)
+
+
 def test_labels_are_shown_on_request(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     fit = gcstan.fit("y ~ kind + (1|patient)", patients(4)[1], method="laplace", seed=1, draws=200)
