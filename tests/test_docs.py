@@ -1,11 +1,14 @@
 """The examples of the README and of each page of the docs run, top to bottom, in a scratch folder."""
 
+import json
 import re
 import shlex
 import shutil
 from contextlib import redirect_stdout
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from gcstan.cli import build_parser, main
@@ -15,6 +18,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # These compile a program of their own, or fit many models.
 LONG = {"disease-mapping.md", "shrinkage.md", "studies.md"}
+# This one reads public data sets, which the project does not hold.
+PUBLIC_DATA = "analyses.md"
 # These act on the user's installation, so only their spelling is checked.
 NOT_RUN = {"cache", "doctor"}
 
@@ -49,18 +54,39 @@ def run_command(words):
     [
         pytest.param(page, id=page.name, marks=[pytest.mark.long] if page.name in LONG else [])
         for page in PAGES
-        if any(examples(page))
+        if any(examples(page)) and page.name != PUBLIC_DATA
     ],
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
+    run_examples(page)
+
+
+def run_examples(page):
     names = {"__name__": "__main__"}
     for example in examples(page):
         if isinstance(example, str):
             exec(compile(example, page, "exec"), names)
         else:
             run_command(example)
+    return names
+
+
+def test_the_short_analyses_give_their_answers_both_ways(shared, tmp_path, monkeypatch):
+    for name in ("pennsylvania", "glasgow", "cotton", "chicago"):
+        shutil.copytree(shared / "data" / name, tmp_path, dirs_exist_ok=True)
+    # Other outlines stand in for the counties', which are not among the data.
+    outlines = json.loads((ROOT / "examples/data/districts.geojson").read_text(encoding="utf-8"))
+    (tmp_path / "counties.geojson").write_text(json.dumps(outlines | {"features": outlines["features"][:67]}))
+    monkeypatch.chdir(tmp_path)
+    page = ROOT / "docs" / PUBLIC_DATA
+    found = run_examples(page)
+    assert all(len(code.strip().splitlines()) <= 10 for code in examples(page) if isinstance(code, str))
+    assert {path.name for path in tmp_path.glob("*.png")} == {"risk.png", "curves.png"}
+    for name in ("risks", "admissions", "stages", "heat"):
+        printed = pd.read_csv(f"{name}.csv")[list(found[name])]
+        np.testing.assert_allclose(printed, found[name], rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

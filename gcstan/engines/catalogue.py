@@ -23,8 +23,8 @@ class Engine:
     refusal: Callable[[Specification], str | None] = lambda _: None
     # For a fit that fails its checks.
     remedy: str = "Ask for more draws."
-    # With fewer rows, a fit takes less time than starting a process.
-    quick_rows: int = 0
+    # Whether a fit may take less time than starting a process.
+    can_be_quick: bool = False
     # Whether fits that differ only in their priors share most of their work.
     shares_work: bool = False
 
@@ -66,7 +66,7 @@ LAPLACE = Engine(
     fewest_draws=200,
     refusal=_beyond_laplace,
     remedy=USE_NUTS,
-    quick_rows=2000,
+    can_be_quick=True,
     shares_work=True,
 )
 GIBBS = Engine("gibbs", "Gibbs sampler", chains=4, fewest_draws=4000, refusal=_beyond_gibbs)

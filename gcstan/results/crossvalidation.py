@@ -168,7 +168,7 @@ def _refit_all(
                     raise FitError(f"The refit without {some([folds[number].label])} failed. {held.message}")
                 tables[number] = held
 
-    if workers is None and cluster is None and engine.quick_rows:
+    if workers is None and cluster is None and engine.can_be_quick:
         # An engine that can be quick shows with the first fold whether it is. The results are the same.
         start = time.perf_counter()
         run(range(1), 1)

@@ -1,8 +1,8 @@
 """Summaries of each row of a large table, from all the draws but without sorting them.
 
 A row's draws are its expansion's, in single precision. Each quantile starts where a normal distribution has
-it, and moves by the number of draws that in fact lie below that. A row is left out, as NaN, if its expansion
-is poor or a quantile has far to move.
+it, and moves by the number of draws that in fact lie below that. If that is far, the row is sorted after
+all. A row whose expansion is poor is left out, as NaN.
 """
 
 import numpy as np
@@ -14,6 +14,7 @@ from gcstan.results.expansion import Expansion
 from gcstan.results.quantities import is_log_linear
 from gcstan.results.rows import RowDraws, combine
 from gcstan.results.tables import describe, levels
+from gcstan.threads import in_threads, row_ranges
 
 # In posterior sds: the most that an expansion may err by, and that a quantile may move.
 _BENT, _FARTHEST_MOVE = 0.01, 0.25
@@ -32,12 +33,17 @@ def figures(rows: RowDraws, kind: str, prob: float, thresholds: Floats) -> Float
         limits = (np.log(np.maximum(thresholds, 0)) if expansion.logged else thresholds) - level
     design = expansion.gradients(sparse.eye_array(size, format="csr"))
     order = _alike_together(rows, design, usable)
-    design, deviations = design[order].astype(np.float32), np.asfortranarray(expansion.deviations, np.float32)
+    deviations, found = np.asfortranarray(expansion.deviations, np.float32), np.full((size, 6), np.nan)
+    step, normal = max(1, _BLOCK_VALUES // len(deviations)), ndtri(levels(prob))
 
-    found, step = np.full((size, 6), np.nan), max(1, _BLOCK_VALUES // len(deviations))
-    for start in range(0, len(order), step):
-        own, values = order[start : start + step], combine(design[start : start + step], deviations).T
-        found[own] = _described(values, prob, limits[own], expansion.logged)
+    def fill(part: slice) -> None:
+        own = order[part]
+        narrow = design[own].astype(np.float32)
+        for block in (slice(start, start + step) for start in range(0, len(own), step)):
+            values = combine(narrow[block], deviations).T
+            found[own[block]] = _described(values, prob, normal, limits[own[block]], expansion.logged)
+
+    in_threads(fill, row_ranges(len(order)), rows=len(order))
     if expansion.logged:
         found[:, :5] *= np.exp(level)[:, None]
     else:
@@ -56,17 +62,20 @@ def _alike_together(rows: RowDraws, design: Sparse, usable: Mask) -> Ints:
 
 
 @np.errstate(all="ignore")
-def _described(values: Floats, prob: float, limits: Floats, logged: bool) -> Floats:
-    """From rows × draws with mean zero: the figures of those, or of their exponentials."""
-    count, normal = values.shape[1], ndtri(levels(prob))
+def _described(values: Floats, prob: float, normal: Floats, limits: Floats, logged: bool) -> Floats:
+    """From rows × draws with mean zero: the figures of those, or of their exponentials.
+
+    ``normal`` has the standard normal quantiles for ``prob``.
+    """
+    count = values.shape[1]
     variance = np.vecdot(values, values).astype(float) / count
     sd = np.sqrt(variance)
     below = np.array([_count(values < (z * sd).astype(np.float32)[:, None]) for z in normal])
     # The place of a value among the ordered draws, as `describe` interpolates them.
     moves = normal[:, None] - ndtri((below - 0.5) / (count - 1))
     quantiles = (sd * (normal[:, None] + moves)).T
-    far = ~(np.abs(moves) < _FARTHEST_MOVE).all(axis=0)
-    quantiles[far] = describe(values[far].T, prob)[:, 2:]
+    if (far := ~(np.abs(moves) < _FARTHEST_MOVE).all(axis=0)).any():
+        quantiles[far] = describe(values[far].T, prob)[:, 2:]
     above = np.zeros(len(values))
     if not np.all(limits == np.inf):
         above = _count(values > limits.astype(np.float32)[:, None]) / count

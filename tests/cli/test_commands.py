@@ -103,6 +103,16 @@ def test_a_european_table_gives_the_same_fit(run):
     )
 
 
+def test_predicted_rows_come_with_their_own_columns(run):
+    Path("new.csv").write_text("town,mean,region,pollution,expected\n=A1,x,7,20,10\n007,y,3,30,10\n")
+    header, *rows = csv.reader(io.StringIO(run("predict", "fit.nc", "new.csv", "--format", "csv").out))
+    assert header[:7] == ["", "town", "data:mean", "region", "pollution", "expected", "mean"]
+    assert [row[:4] for row in rows] == [["0", "'=A1", "x", "7"], ["1", "007", "y", "3"]]
+    assert float(rows[0][6]) == gcstan.load("fit.nc").predict("new.csv")["mean"][0]
+    first = json.loads(run("predict", "fit.nc", "--keep", "region", "--format", "json").out)[0]
+    assert list(first)[:3] == ["index", "region", "mean"]
+
+
 GRID = ["Gamma(1, 1)", "PCDispersion(3)"]
 
 
@@ -120,6 +130,35 @@ GRID = ["Gamma(1, 1)", "PCDispersion(3)"]
         (["risk", "--threshold", "1.2"], lambda fit: fit.relative_risk(threshold=1.2)),
         (["ratios"], lambda fit: fit.rate_ratios()),
         (["marginal", "pollution"], lambda fit: fit.marginal_effects("pollution")),
+        (["summary", "--prob", "0.5"], lambda fit: fit.summary(prob=0.5)),
+        (["summary", "--draws"], lambda fit: fit.parameter_draws()),
+        (
+            ["predict", "districts.csv", "--by", "--kind", "count", "--per", "10", "--threshold", "11"],
+            lambda fit: fit.predict("districts.csv", "count", by=[], per=10, threshold=11),
+        ),
+        (
+            ["predict", "--by", "region", "--exclude", "mrf(region)", "--draws"],
+            lambda fit: fit.predict_draws(by="region", exclude="mrf(region)"),
+        ),
+        (
+            ["means", "pollution", "--at", "pollution=10, 20.5", "--at", "region=7"],
+            lambda fit: fit.means("pollution", at={"pollution": [10, 20.5], "region": "7"}),
+        ),
+        (
+            ["contrasts", "pollution", "--kind", "pairwise", "--scale", "difference", "--prob", "0.9"],
+            lambda fit: fit.contrasts("pollution", kind="pairwise", scale="difference", prob=0.9),
+        ),
+        (
+            ["attributable", "pollution=20", "--by", "region", "--kind", "fraction"],
+            lambda fit: fit.attributable({"pollution": 20}, "region", kind="fraction"),
+        ),
+        (
+            ["effect", "--at", "1,2", "--reference", "region=3", "--scale", "ratio"],
+            lambda fit: fit.effect("mrf(region)", ["1", "2"], "3", scale="ratio"),
+        ),
+        (["ratios", "--per", "pollution=10"], lambda fit: fit.rate_ratios({"pollution": 10})),
+        (["risk", "--by", "region", "--prob", "0.8"], lambda fit: fit.relative_risk(by="region", prob=0.8)),
+        (["score", "districts.csv"], lambda fit: fit.score("districts.csv")),
         (["criteria"], lambda fit: fit.criteria()),
         (["criteria", "--pointwise"], lambda fit: fit.pointwise()),
         (["selection"], lambda fit: fit.selection()),
