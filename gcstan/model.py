@@ -191,8 +191,8 @@ def fit(
         formula: Such as ``"deaths ~ s(smoking) + mrf(region) + offset(log(expected))"``.
         data: A DataFrame, or the path of a CSV, TSV, Excel or Parquet file.
         graph: Neighbours, in any form that ``read_graph`` takes; for several maps, a dict by column.
-        family: ``gammacount``, ``poisson`` or ``negbinomial``, alone or after ``hurdle_`` or
-            ``zero_inflated_``; or ``jittered``.
+        family: ``gammacount``, ``poisson``, ``negbinomial``, ``negbinomial1`` or ``compoisson``, alone or
+            after ``hurdle_`` or ``zero_inflated_``; or ``jittered``.
         link: ``mean``: exp η is the expected count. ``rate``: it is the gamma-count's event rate.
         priors: Priors, or their spellings, by label. ``"sd"`` sets every scale and ``"slopes"`` every slope.
         dispersion: A formula such as ``"~ z"`` for the log of the dispersion.

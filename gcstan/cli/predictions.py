@@ -54,6 +54,7 @@ def add_commands(commands: options.Commands) -> None:
     parser.add_argument("term", metavar="TERM", nargs="?", help="the map, if there are several")
     _add_by(parser, "one row for each combination, such as --by region year")
     options.add_risk_options(parser)
+    _add_fitted_table(parser)
 
     parser = options.add_table_command(commands, "score", score, "score the predictions of a test set")
     parser.add_argument("data", metavar="DATA", help="a table of new rows with their counts")
@@ -88,6 +89,14 @@ def _add_settings(parser: options.Parser) -> None:
     purpose = "values for a column, such as dose=0,1,2; may be repeated"
     options.add_pairs(parser, "at", options.setting, "COLUMN=VALUES", purpose)
     _add_scope(parser)
+    _add_fitted_table(parser)
+
+
+def _add_fitted_table(parser: options.Parser) -> None:
+    parser.add_argument(
+        "--data", metavar="DATA", help="the fitted table, if --by names a column not in the model"
+    )
+    options.add_reader_options(parser)
 
 
 def predict(arguments: Namespace) -> None:
@@ -100,13 +109,14 @@ def predict(arguments: Namespace) -> None:
 
 
 def means(arguments: Namespace) -> None:
-    table = options.load_fit(arguments.fit).means(arguments.columns, **_settings(arguments))
-    print_table(table, arguments.format)
+    fit = options.load_fit(arguments.fit)
+    print_table(fit.means(arguments.columns, **_settings(arguments, fit)), arguments.format)
 
 
 def contrasts(arguments: Namespace) -> None:
-    chosen = _settings(arguments) | options.given(arguments, "kind", "scale")
-    print_table(options.load_fit(arguments.fit).contrasts(arguments.column, **chosen), arguments.format)
+    fit = options.load_fit(arguments.fit)
+    chosen = _settings(arguments, fit) | options.given(arguments, "kind", "scale")
+    print_table(fit.contrasts(arguments.column, **chosen), arguments.format)
 
 
 def marginal(arguments: Namespace) -> None:
@@ -123,8 +133,9 @@ def attributable(arguments: Namespace) -> None:
 
 
 def risk(arguments: Namespace) -> None:
-    chosen = options.given(arguments, *options.RISK_OPTIONS, *_SHARED)
-    print_table(options.load_fit(arguments.fit).relative_risk(**chosen), arguments.format)
+    fit = options.load_fit(arguments.fit)
+    chosen = options.given(arguments, *options.RISK_OPTIONS, *_SHARED) | _subgroups(arguments, fit)
+    print_table(fit.relative_risk(**chosen), arguments.format)
 
 
 def score(arguments: Namespace) -> None:
@@ -140,8 +151,26 @@ def expected(arguments: Namespace) -> None:
     print_table(expected_counts(options.table_file(arguments), **chosen), arguments.format)
 
 
-def _settings(arguments: Namespace) -> dict[str, Any]:
-    return {"at": options.unique(arguments.at, "--at")} | options.given(arguments, *_SCOPE, *_SHARED)
+def _settings(arguments: Namespace, fit: "Fit") -> dict[str, Any]:
+    chosen = options.given(arguments, *_SCOPE, *_SHARED) | _subgroups(arguments, fit)
+    return chosen | {"at": options.unique(arguments.at, "--at")}
+
+
+def _subgroups(arguments: Namespace, fit: "Fit") -> dict[str, Any]:
+    """``by``, with the values of the columns that the fit does not hold."""
+    from gcstan.results.residuals import row_values
+
+    if arguments.by is None:
+        return {}
+    spec, table = fit.specification, None if arguments.data is None else options.table_file(arguments)
+    return {
+        "by": [
+            name
+            if name in spec.data
+            else row_values(spec, name, table, name="by", ids=True).set_axis(spec.data.index)
+            for name in arguments.by
+        ]
+    }
 
 
 def _new_rows(arguments: Namespace, fit: "Fit") -> "pd.DataFrame | None":

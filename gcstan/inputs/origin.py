@@ -17,9 +17,17 @@ def origin_of(data: pd.DataFrame) -> dict[str, str]:
     return dict(data.attrs.get("gcstan", {}))
 
 
+def as_given(data: pd.DataFrame) -> pd.DataFrame:
+    """Mark rows that were made of an option's values, since their numbers would mean nothing to the user."""
+    data.attrs = {"gcstan": {"made of": "the values given"}}
+    return data
+
+
 def where(data: pd.DataFrame, rows: Mask) -> str:
     """Name some rows for a message: by their lines in the file, or else by their index."""
     origin, found = origin_of(data), data.index[np.asarray(rows)]
+    if "made of" in origin:
+        return origin["made of"]
     plural = "s" * (len(found) > 1)
     if "file" not in origin or found.dtype.kind != "i":
         return f"row{plural} {some(found)}"

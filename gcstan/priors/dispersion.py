@@ -168,6 +168,9 @@ class PCExcess(Positive):
 
     At large means, log(1 + φ) is proportional to the distance from Poisson in Fisher's metric. The variance
     exceeds k times the mean with probability k^−rate, a tail heavy enough for counts in the thousands.
+
+    >>> float(gcstan.priors.PCExcess(1).cdf(3).round(3))
+    0.75
     """
 
     rate: float = 1

@@ -42,10 +42,10 @@ class Spread:
 
     likelihood: Likelihood
     mean: Floats
-    # η's change with one sd of the dispersion's reciprocal, and its variance given that.
+    # η's change with one sd of the dispersion, and its variance given that.
     along: Floats
     variance: Floats
-    # Two values that stand for the dispersion's draws, and the scores of their reciprocals. Poisson has none.
+    # Two values that stand for the dispersion's draws, and their standard scores. Poisson has none.
     dispersions: Floats
     scores: Floats
 
@@ -54,13 +54,14 @@ class Spread:
         spec, design = rows.specification, rows.designs["mean"]
         deviations, along = rows.coefficients - rows.coefficients.mean(axis=0), np.zeros(spec.size)
         dispersions, scores = np.zeros((2, 0))
-        # A count's variance is linear in the reciprocal, whose posterior stays tame near Poisson.
-        if (inverse := 1 / spec.dispersion_in(rows.values).ravel()).size:
-            standard = (inverse - inverse.mean()) / (inverse.std() or 1)
+        if (drawn := spec.dispersion_in(rows.values).ravel()).size:
+            # Towards Poisson a parameter may run to 0 or to infinity, so it or its reciprocal stays tame.
+            power = min((-1, 1), key=lambda power: abs(np.mean(_standardised(drawn**power) ** 3)))
+            tame, standard = drawn**power, _standardised(drawn**power)
             # The Gauss rule of two points, which has the draws' first three moments.
             half = np.mean(standard**3) / 2
             scores = half + np.array([-1, 1]) * np.hypot(1, half)
-            dispersions = 1 / (inverse.mean() + inverse.std() * scores)
+            dispersions = (tame.mean() + tame.std() * scores) ** power
             along = standard @ deviations / len(standard)
         root, variance = _root(deviations), np.full(len(rows.data), np.nan)
         if len(spec.predictors) == 1:
@@ -141,6 +142,10 @@ def total_counts(rows: RowDraws, groups: Subgroups) -> Floats:
         groups.sums(np.where(weights > 0, weights * b, 0)) for b in (rows.likelihood.lb, rows.likelihood.ub)
     )
     return np.asarray(np.where(usable, np.clip(found, least, most), np.nan))
+
+
+def _standardised(values: Floats) -> Floats:
+    return np.asarray((values - values.mean()) / (values.std() or 1))
 
 
 def _root(deviations: Floats) -> Floats:

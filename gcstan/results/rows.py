@@ -14,6 +14,7 @@ from gcstan.engines.draws import Draws
 from gcstan.errors import DataError, some
 from gcstan.families.base import Parameters
 from gcstan.families.likelihood import Likelihood
+from gcstan.inputs.origin import as_given
 from gcstan.latent.rows import distinct_rows
 from gcstan.results.covariates import predictor_columns, splines_of
 from gcstan.results.tables import pooled
@@ -77,7 +78,7 @@ class RowDraws:
 
     def changed(self, values: Mapping[str, Any]) -> "RowDraws":
         """With other values in some columns. All the rows must have exposure, and keep it."""
-        spec, data = self.specification, self.data.copy(deep=False)
+        spec, data = self.specification, as_given(self.data.copy(deep=False))
         for column, own in values.items():
             data[column] = own
         offsets = self.offsets

@@ -10,7 +10,7 @@ from gcstan import limits
 from gcstan.arrays import Floats, Ints
 from gcstan.errors import DataError, ModelError, some, suggestion
 from gcstan.formula.columns import table_like
-from gcstan.inputs.table import read_table
+from gcstan.inputs.origin import as_given
 from gcstan.results.covariates import linear_variables, partners, predictor_columns
 from gcstan.results.quantities import all_draws, is_log_linear, predicted
 from gcstan.results.rows import RowDraws
@@ -35,11 +35,11 @@ def typed_values(spec: Specification, column: str, values: object) -> pd.Series:
     """One value or several for a column, typed as its fitted ones are, also if they come as text."""
     require_predictors(spec, [column])
     given = list(values) if pd.api.types.is_list_like(values) else [values]  # type: ignore[call-overload]
-    if not given or any(map(pd.api.types.is_list_like, given)) or pd.isna(given).any():
+    if not given or any(map(pd.api.types.is_list_like, given)) or pd.isna(given).any() or "" in given:
         raise DataError(f"Give {column!r} one value or a list of them, with none missing; got {values!r}.")
     groups = {t.factors for t in spec.terms if isinstance(t, GroupEffects) and t.factors == (column,)}
     fitted = spec.data[column]
-    typed = table_like(fitted.to_frame(), read_table({column: given}), [column], groups)[column]
+    typed = table_like(fitted.to_frame(), as_given(pd.DataFrame({column: given})), [column], groups)[column]
     if fitted.dtype.kind in "bi" and np.isfinite(typed).all() and (typed.astype(fitted.dtype) == typed).all():
         return typed.astype(fitted.dtype)
     return typed

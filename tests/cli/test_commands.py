@@ -113,6 +113,14 @@ def test_predicted_rows_come_with_their_own_columns(run):
     assert list(first)[:3] == ["index", "region", "mean"]
 
 
+def test_subgroups_may_come_from_the_fitted_table(run):
+    data = pd.read_csv("districts.csv").assign(side=np.resize(["west", "east"], 100))
+    data.to_csv("sides.csv", index=False)
+    printed = run("risk", "fit.nc", "--by", "side", "--data", "sides.csv", "--format", "csv").out
+    assert printed == gcstan.load("fit.nc").relative_risk(by=data["side"]).to_csv()
+    assert "--data" in run("means", "fit.nc", "--by", "side").err
+
+
 GRID = ["Gamma(1, 1)", "PCDispersion(3)"]
 
 

@@ -21,6 +21,8 @@ MODELS = {
     "plain": (FORMULA, {}),
     "rate link": (FORMULA, {"link": "rate"}),
     "negbinomial": (FORMULA, {"family": "negbinomial"}),
+    "compoisson": (FORMULA, {"family": "compoisson"}),
+    "negbinomial1": (FORMULA, {"family": "negbinomial1"}),
     "truncated": (FORMULA.replace("y ~", "y | trunc(ub=25) ~"), {"family": "poisson"}),
 }
 DATA = table(1500)
@@ -116,6 +118,9 @@ def test_a_rare_level_and_a_new_group_are_not_missed_by_the_sample(as_large):
         ("gammacount", 20, 2),
         ("negbinomial", 0.7, 4),
         ("poisson", 1, 7),
+        ("compoisson", 2, 2),
+        ("negbinomial1", 3, 1),
+        ("negbinomial1", 1e-6, 2),
     ],
 )
 def test_counts_have_the_quantiles_of_the_mixture_over_draws(family, dispersion, level, as_large):

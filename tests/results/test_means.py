@@ -128,7 +128,7 @@ def test_a_loaded_fit_gives_the_same(fit, tmp_path):
         (ModelError, "between 0 and 1", lambda fit: fit.means("kind", prob=95)),
         (ModelError, "cannot be set as well", lambda fit: fit.means("exposure", per=1)),
         (ModelError, "Too many", lambda fit: fit.means(["x", "z"], at={"x": range(2000), "z": range(2000)})),
-        (DataError, "unknown level 'd'", lambda fit: fit.means("kind", at={"kind": ["a", "d"]})),
+        (DataError, "level 'd' in the values given", lambda fit: fit.means("kind", at={"kind": ["a", "d"]})),
         (DataError, "'high'", lambda fit: fit.means("x", at={"x": "high"})),
         (DataError, "none missing", lambda fit: fit.means("x", at={"x": [1, np.nan]})),
         (DataError, "leave no exposure", lambda fit: fit.means("kind", at={"exposure": 0})),
