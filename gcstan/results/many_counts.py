@@ -54,10 +54,11 @@ class Spread:
         spec, design = rows.specification, rows.designs["mean"]
         deviations, along = rows.coefficients - rows.coefficients.mean(axis=0), np.zeros(spec.size)
         dispersions, scores = np.zeros((2, 0))
-        if (drawn := spec.dispersion_in(rows.values).ravel()).size:
-            # Towards Poisson a parameter may run to 0 or to infinity, so it or its reciprocal stays tame.
-            power = min((-1, 1), key=lambda power: abs(np.mean(_standardised(drawn**power) ** 3)))
-            tame, standard = drawn**power, _standardised(drawn**power)
+        if spec.dispersion is not None:
+            # This power of it is what a count's variance grows with, and stays tame towards Poisson.
+            power = -1 if spec.dispersion.role in ("alpha", "shape") else 1
+            tame = spec.dispersion_in(rows.values).ravel() ** power
+            standard = (tame - tame.mean()) / (tame.std() or 1)
             # The Gauss rule of two points, which has the draws' first three moments.
             half = np.mean(standard**3) / 2
             scores = half + np.array([-1, 1]) * np.hypot(1, half)
@@ -142,10 +143,6 @@ def total_counts(rows: RowDraws, groups: Subgroups) -> Floats:
         groups.sums(np.where(weights > 0, weights * b, 0)) for b in (rows.likelihood.lb, rows.likelihood.ub)
     )
     return np.asarray(np.where(usable, np.clip(found, least, most), np.nan))
-
-
-def _standardised(values: Floats) -> Floats:
-    return np.asarray((values - values.mean()) / (values.std() or 1))
 
 
 def _root(deviations: Floats) -> Floats:
