@@ -21,6 +21,7 @@ from gcstan.specification import Specification
 from gcstan.terms.basis import BasisTerm
 from gcstan.terms.groups import GroupEffects
 from gcstan.terms.smooth import Smooth, TensorSmooth
+from gcstan.threads import in_threads
 
 # A difference moves no standardised column of the design by more than about this, which bounds its error.
 _STEP = 1e-5
@@ -46,10 +47,12 @@ def marginal_effects(rows: RowDraws, columns: Sequence[str] | None) -> Estimate:
             f"There is no marginal effect of {some(refused)}. They exist for factors and for numbers that "
             f"enter smoothly: {some(contrasts, 20) or 'none here'}. For other changes, compare predictions."
         )
+    chosen = list(columns or contrasts)
+    found = in_threads(lambda column: dict(contrasts[column](rows, column)), chosen, rows=len(data))
     effects = {
         (column, contrast): values
-        for column in columns or contrasts
-        for contrast, values in contrasts[column](rows, column)
+        for column, own in zip(chosen, found, strict=True)
+        for contrast, values in own.items()
     }
     if not effects:
         raise ModelError("The model has no factor or smoothly entering number whose effect can be estimated.")

@@ -1,6 +1,6 @@
 """Totals of the expected counts when some columns are set to chosen values in every row."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 
 import numpy as np
@@ -19,6 +19,7 @@ from gcstan.results.totals import Weighted, added_up, memberships, totals
 from gcstan.specification import Specification
 from gcstan.terms.groups import GroupEffects
 from gcstan.terms.linear import NotEstimable
+from gcstan.threads import in_threads
 
 # Rows whose designs are built in one go, and draws × cells that are held at once.
 _ROWS_AT_ONCE, _MOST_CELL_VALUES = 100_000, 20_000_000
@@ -76,12 +77,13 @@ def totals_at(rows: RowDraws, grid: pd.DataFrame, groups: Subgroups) -> Floats:
 
 
 def _crossed(rows: RowDraws, grid: pd.DataFrame, groups: Subgroups) -> Floats:
-    calls = -(-len(grid) // _points_at_once(rows))
-    parts = [
-        totals([Weighted(copies, copies.likelihood.weights)], own, calls=calls)
-        for copies, own in _copies(rows, grid, groups)
-    ]
-    return _by_point(parts, groups)
+    batches = _batches(grid, len(rows.data))
+
+    def summed(points: pd.DataFrame) -> Floats:
+        copies, own = _copies(rows, points, groups)
+        return totals([Weighted(copies, copies.likelihood.weights)], own, calls=len(batches))
+
+    return _by_point(in_threads(summed, batches, rows=len(rows.data) * len(grid)), groups)
 
 
 def _factorised(rows: RowDraws, grid: pd.DataFrame, groups: Subgroups, firsts: Ints, cells: Ints) -> Floats:
@@ -92,7 +94,8 @@ def _factorised(rows: RowDraws, grid: pd.DataFrame, groups: Subgroups, firsts: I
     )
     multiples = in_cells / all_draws(start, "mean", firsts)
     parts = []
-    for copies, own in _copies(rows.take(firsts), grid, groups.of_rows(firsts)):
+    for points in _batches(grid, len(firsts)):
+        copies, own = _copies(rows.take(firsts), points, groups.of_rows(firsts))
         positions = np.arange(len(copies.data))
         blocks = (
             (where, means * multiples[:, positions[where] % len(firsts)])
@@ -103,18 +106,17 @@ def _factorised(rows: RowDraws, grid: pd.DataFrame, groups: Subgroups, firsts: I
     return _by_point(parts, groups)
 
 
-def _points_at_once(rows: RowDraws) -> int:
-    return max(1, _ROWS_AT_ONCE // max(len(rows.data), 1))
+def _batches(grid: pd.DataFrame, rows: int) -> list[pd.DataFrame]:
+    step = max(1, _ROWS_AT_ONCE // max(rows, 1))
+    return [grid.iloc[start : start + step] for start in range(0, len(grid), step)]
 
 
-def _copies(rows: RowDraws, grid: pd.DataFrame, groups: Subgroups) -> Iterator[tuple[RowDraws, Subgroups]]:
-    """The rows once for each of a few points of the grid, with subgroups of their own for each point."""
-    size, step = len(groups.labels), _points_at_once(rows)
-    for start in range(0, len(grid), step):
-        points = grid.iloc[start : start + step]
-        point, row = np.indices((len(points), len(rows.data))).reshape(2, -1)
-        own = Subgroups(pd.RangeIndex(len(points) * size), point * size + groups.codes[row])
-        yield _set(rows.take(row) if len(points) > 1 else rows, points.iloc[point]), own
+def _copies(rows: RowDraws, points: pd.DataFrame, groups: Subgroups) -> tuple[RowDraws, Subgroups]:
+    """The rows once for each point, with subgroups of their own for each."""
+    size = len(groups.labels)
+    point, row = np.indices((len(points), len(rows.data))).reshape(2, -1)
+    own = Subgroups(pd.RangeIndex(len(points) * size), point * size + groups.codes[row])
+    return _set(rows.take(row) if len(points) > 1 else rows, points.iloc[point]), own
 
 
 def _set(rows: RowDraws, values: pd.DataFrame) -> RowDraws:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from gcstan import limits
-from gcstan.arrays import Floats, Ints, Sparse
+from gcstan.arrays import Floats, Ints, Mask, Sparse
 from gcstan.results.expansion import Expansion
 from gcstan.results.quantities import predicted
 from gcstan.results.rows import RowDraws, combine
@@ -20,8 +20,8 @@ from gcstan.results.subgroups import Subgroups
 
 # Up to so many draws × distinct rows, every value is computed.
 EXACT_VALUES = 100_000_000
-# The sample's error in each draw, as a share of the sum's posterior sd. The mean of 4,000 draws has 0.016.
-TOLERANCE = 0.004
+# The sample's error in each draw, as a share of the sum's posterior sd. Little of it is common to the draws.
+TOLERANCE = 0.01
 _FEWEST_SAMPLED = 2
 
 
@@ -43,7 +43,7 @@ def totals(parts: Sequence[Weighted], groups: Subgroups, kind: str = "mean", *, 
         return _exact(parts, groups, kind)
     expansions = [Expansion(part.rows, kind) for part in parts]
     chances = _chances(parts, expansions, groups)
-    chosen = np.random.default_rng([first.draws.seed, *b"totals"]).random(len(chances)) < chances
+    chosen = _systematic(chances, groups, np.random.default_rng([first.draws.seed, *b"totals"]))
     inflation = np.divide(1, chances, out=np.zeros(len(chances)), where=chosen)
     sample = [Weighted(rows.take(chosen), (weights * inflation)[chosen]) for rows, weights in parts]
     result = _exact(sample, groups.of_rows(chosen), kind)
@@ -81,6 +81,15 @@ def _exact(parts: Sequence[Weighted], groups: Subgroups, kind: str) -> Floats:
         members = memberships(weights, sets, groups, len(positions))[used]
         result += added_up(predicted(rows, kind, positions[used]), members, len(result))
     return result
+
+
+def _systematic(chances: Floats, groups: Subgroups, rng: np.random.Generator) -> Mask:
+    """A sample with these chances, whose size in each subgroup is all but fixed."""
+    order = rng.permutation(len(chances))
+    order = order[np.argsort(groups.codes[order], kind="stable")]
+    chosen = chances == 1
+    chosen[order[np.diff(np.floor(np.cumsum(chances[order]) + rng.random()), prepend=0) > 0]] = True
+    return np.asarray(chosen)
 
 
 @np.errstate(all="ignore")

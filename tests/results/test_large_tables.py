@@ -97,7 +97,8 @@ def test_a_posterior_far_from_normal_is_sorted_after_all(as_large):
 def test_sums_over_rows(fit, ask, as_large):
     exact, (found, _) = ask(fit), as_large(lambda: ask(fit))
     gaps = np.sqrt(((found - exact) ** 2).mean()) / exact.std()
-    assert gaps.max() < 0.012
+    assert gaps.max() < 0.025
+    assert ((found - exact).mean().abs() / exact.std()).max() < 0.01
 
 
 def test_a_rare_level_and_a_new_group_are_not_missed_by_the_sample(as_large):
@@ -106,7 +107,7 @@ def test_a_rare_level_and_a_new_group_are_not_missed_by_the_sample(as_large):
     new = data.assign(clinic=data["clinic"].mask(np.arange(len(data)) % 500 == 7, "new"))
     with pytest.warns(gcstan.GcstanWarning, match="new"):
         exact, (found, taken) = fit.predict_draws(new, by=[]), as_large(lambda: fit.predict_draws(new, by=[]))
-    assert ((found - exact).std() / exact.std()).item() < 0.01
+    assert ((found - exact).std() / exact.std()).item() < 0.025
     assert taken < len(data) / 2
 
 
