@@ -65,4 +65,4 @@ def test_the_example_runs(name, names, tmp_path, monkeypatch):
 
 def test_every_public_docstring_has_an_example():
     without = [name for name, thing in PUBLIC.items() if ">>>" not in (thing.__doc__ or "")]
-    assert set(without) <= {"Fit", "Fit.plot", "Fit.report", "Fit.save", "Fit.under_priors", "load"}
+    assert not without
