@@ -145,6 +145,12 @@ def test_a_run_that_would_outgrow_its_memory_is_thinned_and_goes_on(monkeypatch)
     check_against_grid(model, fit)
 
 
+@pytest.mark.parametrize(("ess", "is_sound"), [(300, False), (450, True)])
+def test_a_slow_run_is_kept_once_it_has_enough_effective_draws(ess, is_sound):
+    run = runs.Run({"divergent__": np.zeros(1)}, [], SimpleNamespace(bulk_ess=ess), 8000, 1)
+    assert run.is_sound(0.1) == is_sound
+
+
 def test_thinning_hides_no_divergence():
     diverged = np.array([[0, 0, 0, 0, 1, 0, 0]], dtype=float)[..., None]
     kept = runs._thinned({"divergent__": diverged, "lp__": np.arange(7.0).reshape(1, 7, 1)}, 3)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gcstan.arrays import Floats
-from gcstan.engines.convergence import Worst, worst
+from gcstan.engines.convergence import MIN_ESS, Worst, worst
 from gcstan.engines.nuts.chains import Job, Runner, new_seed
 from gcstan.specification import Specification
 
@@ -37,9 +37,9 @@ class Run:
     thinning: int
 
     def is_sound(self, least_efficiency: float) -> bool:
-        return not (
-            self.values["divergent__"].any() or self.worst.bulk_ess < least_efficiency * self.iterations
-        )
+        """Slow mixing is no reason to give up a run that has its effective draws already."""
+        is_slow = self.worst.bulk_ess < min(least_efficiency * self.iterations, MIN_ESS)
+        return not (is_slow or self.values["divergent__"].any())
 
 
 def advance(
