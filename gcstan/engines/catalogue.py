@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from gcstan.errors import ModelError
-from gcstan.priors.coefficients import Normal
 from gcstan.specification import Specification
 
 USE_NUTS = 'Use method="nuts".'
@@ -34,15 +33,8 @@ class Engine:
 
 
 def _beyond_laplace(spec: Specification) -> str | None:
-    linear = spec.predictors[0].linear
-    if spec.likelihood.family.has_zero:
-        return "a model with a hurdle or zero inflation"
-    if len(spec.predictors) > 1:
-        return "a model with a formula for the dispersion"
-    if linear.shrinkage is not None:
-        return f"a model with the shrinkage prior {linear.shrinkage!r}"
-    other = next((prior for prior in linear.priors if not isinstance(prior, Normal)), None)
-    return None if other is None else f"a model with the prior {other!r} on a coefficient"
+    shrinkage = spec.predictors[0].linear.shrinkage
+    return None if shrinkage is None else f"a model with the shrinkage prior {shrinkage!r}"
 
 
 def _beyond_gibbs(spec: Specification) -> str | None:

@@ -54,6 +54,7 @@ class Facts(TypedDict, total=False):
     points: int
     skewness: float
     scale_bias: float
+    inflation_error: float
     unsettled_share: float
     interpolation_error: float
     hyperparameter_draws: float

@@ -10,6 +10,8 @@ from gcstan.families.base import Parameters
 
 # Below this many elements a table does not pay.
 FEW = 2000
+# The same where each row has its own dispersion, so that the series has two axes to sum for each element.
+_FEW_WITH_OWN = 20_000
 _MOST_TERMS = (96, 48)
 # Elements summed at a time, so that they stay in the processor's cache.
 _BLOCK = 2**14
@@ -17,10 +19,15 @@ _BLOCK = 2**14
 type Span = tuple[float, float]
 
 
+def fewest(parameters: Parameters) -> int:
+    """The number of elements from which a table pays."""
+    return FEW if np.shape(parameters.dispersion)[-1:] in ((), (1,)) else _FEW_WITH_OWN
+
+
 def interpolate(exact: Callable[[Parameters], Floats], parameters: Parameters, tolerance: float) -> Floats:
     """``exact(parameters)`` within about the tolerance, which is checked on the series' last terms."""
     eta, dispersion = np.broadcast_to(parameters.eta, parameters.shape), parameters.dispersion
-    if eta.size < FEW:
+    if eta.size < fewest(parameters):
         return exact(parameters)
     log_dispersion = np.zeros(1) if dispersion is None else np.log(dispersion)
     spans = _span(parameters.eta), _span(log_dispersion)

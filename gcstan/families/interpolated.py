@@ -8,7 +8,7 @@ import numpy as np
 
 from gcstan.arrays import Floats, Ints
 from gcstan.families.base import Counts, Distribution, LogProbability, Parameters
-from gcstan.families.chebyshev import FEW, interpolate
+from gcstan.families.chebyshev import FEW, fewest, interpolate
 
 # Tolerances on the log scale.
 LOOSE, TIGHT = 2e-7, 1e-10
@@ -61,7 +61,7 @@ def _by_range(
 ) -> Floats:
     parameters = parameters._replace(zero=None)
     shape = np.broadcast_shapes(parameters.shape, np.shape(low), np.shape(high))
-    if np.prod(shape) < FEW or max(np.ndim(low), np.ndim(high)) > 1:
+    if np.prod(shape) < fewest(parameters) or max(np.ndim(low), np.ndim(high)) > 1:
         return exact(low, high, parameters)
     lows, highs = np.broadcast_to(low, shape[-1]), np.broadcast_to(high, shape[-1])
     parameters = parameters._replace(eta=np.broadcast_to(parameters.eta, shape))
@@ -69,7 +69,7 @@ def _by_range(
     changes = (lows[order][1:] != lows[order][:-1]) | (highs[order][1:] != highs[order][:-1])
     starts = np.flatnonzero(np.append(True, changes))
     sizes = np.diff(starts, append=len(order))
-    tabled = sizes * np.prod(shape[:-1]) >= FEW
+    tabled = sizes * np.prod(shape[:-1]) >= fewest(parameters)
 
     values = np.empty(shape[::-1]).T
     for start, size in zip(starts[tabled], sizes[tabled], strict=True):

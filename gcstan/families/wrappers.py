@@ -27,10 +27,17 @@ class Truncated(Distribution):
         )
 
     def log_pmf(self, counts: Counts, parameters: Parameters, derivatives: bool = False) -> LogProbability:
+        outside = self._outside(counts)
+        if outside.ndim == 1 and outside.any() and not (derivatives or outside.all()):
+            # A hurdle's zeros may be most of the rows.
+            rest = Truncated(self.inner, pick(self.low, ~outside), pick(self.high, ~outside))
+            value = np.full(np.broadcast_shapes(parameters.shape, outside.shape), -np.inf)
+            value[..., ~outside] = rest.log_pmf(pick(counts, ~outside), parameters.of_rows(~outside)).value
+            return LogProbability(value)
         inside = self.inner.log_pmf(counts, parameters, derivatives).given(
             self.inner.log_between(self.low, self.high, parameters, derivatives)
         )
-        return inside.times(np.where(self._outside(counts), -np.inf, 0))
+        return inside.times(np.where(outside, -np.inf, 0))
 
     def mean(self, parameters: Parameters, low: Counts = 0.0, high: Counts = np.inf) -> Floats:
         return self.inner.mean(parameters, np.maximum(low, self.low), np.minimum(high, self.high))
@@ -64,11 +71,12 @@ class ZeroInflated(Distribution):
     def log_between(
         self, low: Counts, high: Counts, parameters: Parameters, derivatives: bool = False
     ) -> LogProbability:
-        inner = self.inner.log_between(low, high, parameters, derivatives)
+        inner = self.inner.log_between(low, high, parameters._replace(zero=None), derivatives)
         return _mix(inner, np.asarray((low <= 0) & (high >= 0)), parameters)
 
     def log_pmf(self, counts: Counts, parameters: Parameters, derivatives: bool = False) -> LogProbability:
-        return _mix(self.inner.log_pmf(counts, parameters, derivatives), np.asarray(counts == 0), parameters)
+        inner = self.inner.log_pmf(counts, parameters._replace(zero=None), derivatives)
+        return _mix(inner, np.asarray(counts == 0), parameters)
 
     def mean(self, parameters: Parameters, low: Counts = 0.0, high: Counts = np.inf) -> Floats:
         log_odds = -_logit(parameters)

@@ -1,7 +1,9 @@
 """The posterior of the coefficients given the hyperparameters: its mode, by Newton's method."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +11,13 @@ from scipy import sparse
 
 from gcstan.arrays import Floats, Sparse
 from gcstan.errors import FitError
+from gcstan.families.base import Parameters
 from gcstan.families.likelihood import Likelihood
+from gcstan.latent.factors import Factors, derivatives, with_heavy_tails
 from gcstan.latent.pattern import Pattern
 from gcstan.latent.prior import LatentPrior
-from gcstan.latent.rows import differences, merge_rows, stack_designs
+from gcstan.latent.rows import merge_rows
+from gcstan.latent.stacking import Stacking
 from gcstan.latent.system import Factorisation, System
 from gcstan.specification import Specification
 
@@ -47,9 +52,9 @@ class Conditional:
 
     @cached_property
     def curvature(self) -> Sparse:
-        """Z′WZ, which is positive semi-definite."""
+        """Z′WZ, made positive semi-definite."""
         design = self.latent.stacked_design
-        product = design.T @ (sparse.diags_array(self.weights) @ design)
+        product = design.T @ (sparse.diags_array(self.latent.stacking.positive(self.weights)) @ design)
         return sparse.csr_array((product + product.T) / 2)
 
 
@@ -65,10 +70,13 @@ class _Iterate(NamedTuple):
 class LatentModel:
     """A specification's observed rows, with equal ones merged, under a Gaussian prior on all coefficients.
 
-    A shrinkage prior is replaced by the fixed ``shrunk_variances``, which are 1 by default.
+    A shrinkage prior is replaced by the fixed ``shrunk_variances``, which are 1 by default. Other priors on
+    coefficients are replaced by normal ones, unless ``heavy_tails`` adds a factor for each.
     """
 
-    def __init__(self, spec: Specification, shrunk_variances: Floats | None = None) -> None:
+    def __init__(
+        self, spec: Specification, shrunk_variances: Floats | None = None, *, heavy_tails: bool = False
+    ) -> None:
         self.spec = spec
         self.size = spec.size
         # `merged_into` gives, for each observed row of the specification, its row here.
@@ -78,10 +86,19 @@ class LatentModel:
         self.likelihood = (spec.likelihood if whole else spec.likelihood.take(rows)).reweighted(weights)
         self.designs = {name: design if whole else design[rows] for name, design in spec.designs.items()}
         self.offsets = {name: offset[rows] for name, offset in spec.offsets.items()}
-        self.stacked_design = stack_designs(list(self.designs.values()))
         self.prior = LatentPrior(spec, shrunk_variances)
         self.constraints = self.prior.constraints
-        self._offsets = np.array(list(self.offsets.values()))
+
+        self.factors: Factors = self.likelihood
+        designs, self._offsets = list(self.designs.values()), np.array(list(self.offsets.values()))
+        if heavy_tails and (found := with_heavy_tails(spec, self.likelihood)):
+            self.factors, contrasts = found
+            designs = [sparse.vstack([own, contrasts * (own is designs[0])], "csr") for own in designs]
+            self._offsets = np.pad(self._offsets, ((0, 0), (0, contrasts.shape[0])))
+        self.stacking = Stacking(len(designs))
+        self.stacked_design = self.stacking.design(designs)
+        # One predictor's log-likelihood is concave or nearly so. Otherwise negative curvature matters.
+        self.signed = len(designs) > 1 or self.factors is not self.likelihood
 
     @cached_property
     def pattern(self) -> Pattern:
@@ -95,6 +112,13 @@ class LatentModel:
         """The hyperparameters on their own scale."""
         pairs = zip(self.spec.hyperparameters, free, strict=True)
         return np.array([hyperparameter.constrain(value) for hyperparameter, value in pairs], dtype=float)
+
+    def links(self, coefficients: Floats) -> Floats:
+        """Predictors × factors, offsets included."""
+        return self.stacking.links(self.pattern.times(coefficients)) + self._offsets
+
+    def parameters(self, values: Floats, links: Sequence[Floats]) -> Parameters:
+        return self.spec.parameters(dict(zip(self.designs, links, strict=True)), values)
 
     def prior_precision(self, free: Floats) -> Sparse:
         return self.prior.precision(self.prior.weights(self.values(free)))
@@ -127,7 +151,7 @@ class LatentModel:
         for _ in range(MAX_ITERATIONS):
             if precision is not None and self.system.costly:
                 here = self._chords(values, penalty, here, precision)
-            precision = self.system.factorise(penalty, here.weights)
+            precision, weights = self.factorise(penalty, here.weights)
             gradient = self.pattern.transposed_times(here.slopes) + here.prior_gradient
             step = precision.solve(gradient)
             decrement = float(gradient @ step)
@@ -138,9 +162,17 @@ class LatentModel:
                 log_ratio = float(self.prior.log_determinant(values)) - precision.log_determinant
                 log_marginal = here.objective + (decrement + log_ratio) / 2
                 mode = here.coefficients + step
-                return Conditional(self, mode, log_marginal, here.slopes, here.weights), precision
+                return Conditional(self, mode, log_marginal, here.slopes, weights), precision
             here = better
         raise FitError("Newton's method found no posterior mode for the coefficients.")
+
+    def factorise(self, penalty: Floats, weights: Floats) -> tuple[Factorisation, Floats]:
+        """With these weights if they give a proper Gaussian, or else with positive ones; and those used."""
+        if self.signed:
+            with suppress(FitError):
+                return self.system.factorise(penalty, weights), weights
+        weights = self.stacking.positive(weights)
+        return self.system.factorise(penalty, weights), weights
 
     def _chords(self, values: Floats, penalty: Floats, here: _Iterate, precision: Factorisation) -> _Iterate:
         """Newton's steps on an old factor, for as long as they shrink quickly."""
@@ -172,36 +204,23 @@ class LatentModel:
         return None
 
     def _evaluate(self, values: Floats, penalty: Floats, coefficients: Floats) -> _Iterate:
-        stacked = self.pattern.times(coefficients)
-        links = stacked[: self._offsets.size].reshape(self._offsets.shape) + self._offsets
-        value, slopes, curvatures = self._derivatives(links, values)
-        replicates = self.likelihood.weights
-        slopes, weights = (slopes * replicates).ravel(), (curvatures * replicates).ravel()
+        value, gradients, curvatures = derivatives(
+            self.factors, partial(self.parameters, values), self.links(coefficients)
+        )
+        replicates, stacking = self.factors.weights, self.stacking
+        slopes, weights = stacking.slopes(gradients * replicates), stacking.weights(curvatures * replicates)
         log_prior, prior_gradient = self.prior.kernel(penalty, coefficients)
         objective = float(value @ replicates) + log_prior
         if not np.isfinite(objective + slopes @ weights):
             objective = -np.inf
         return _Iterate(coefficients, objective, prior_gradient, slopes, weights)
 
-    def _derivatives(self, links: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
-        if len(links) == 1 and self.likelihood.plain:
-            value, slope, second = self.likelihood.derivatives(
-                self.spec.parameters({"mean": links[0]}, values)
-            )
-            return value, slope, np.abs(second)
-
-        def log_likelihood(at: Floats) -> Floats:
-            named = dict(zip(self.designs, at, strict=True))
-            return self.likelihood.log_likelihood(self.spec.parameters(named, values))
-
-        return differences(log_likelihood, links)
-
     def _start(self, penalty: Floats) -> Floats:
         """Penalised least squares, with a target of 0 for the further predictors."""
         pattern, count = self.pattern, len(self.likelihood.weights)
-        weights, targets = np.zeros((2, pattern.count // count, count))
-        weights[: len(self.designs)] = self.likelihood.weights
-        weights[0], targets[0] = starting_rows(self.likelihood, self._offsets[0])
+        weights, targets = map(self.stacking.parts, np.zeros((2, pattern.count)))
+        weights[: len(self.designs), :count] = self.likelihood.weights
+        weights[0, :count], targets[0, :count] = starting_rows(self.likelihood, self.offsets["mean"])
         gradient = pattern.transposed_times((weights * targets).ravel())
         gradient += self.prior.linear_precision @ self.prior.mean
         return self.system.factorise(penalty, weights.ravel()).solve(gradient)

@@ -1,7 +1,7 @@
 """The Gaussian prior of the whole coefficient vector, given the hyperparameters."""
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from gcstan.arrays import Floats, Sparse
 from gcstan.linalg import widen
@@ -16,6 +16,8 @@ class LatentPrior:
         self.blocks = spec.blocks
         linears = [(predictor.linear, spec.slices[predictor.name]) for predictor in spec.predictors]
         self.linear_positions = np.concatenate([np.arange(where.start, where.stop) for _, where in linears])
+        # From the coefficients at those positions to the data's units.
+        self.to_reported: Floats = linalg.block_diag(*(linear.to_reported for linear, _ in linears))
         self.mean = np.zeros(spec.size)
         self._linear_log_determinant = 0.0
         linear_roots = []

@@ -64,9 +64,12 @@ class System:
         entries, columns = self.split.pattern.gram(row_weights)
         entries += penalty_weights @ self._penalties
         try:
-            return Factorisation(self, Symmetric(entries, columns + self._linear_precision))
+            factor = Factorisation(self, Symmetric(entries, columns + self._linear_precision))
         except np.linalg.LinAlgError as error:
             raise FitError(SINGULAR) from error
+        if row_weights.min(initial=0) < 0 and not factor.is_definite():
+            raise FitError(SINGULAR)
+        return factor
 
 
 def _cheaper_layout(split: Split) -> ByColumns | ByBlocks:
@@ -93,6 +96,15 @@ class Factorisation:
             self.log_determinant += float(np.log(np.abs(self._lu.diagonal())).sum())
         if not np.isfinite(self.log_determinant):
             raise FitError(SINGULAR)
+
+    def is_definite(self) -> bool:
+        """On the constrained space. S then has just one negative eigenvalue for each constraint."""
+        if not self._split.width:
+            return True
+        factor, pivots, _ = lapack.dsytrf(self._interior.saddle)
+        # Each 2 × 2 pivot, which takes two negative marks, has one eigenvalue of either sign.
+        negative = np.sum(pivots < 0) // 2 + np.sum(factor.diagonal()[pivots > 0] < 0)
+        return bool(negative == self._split.constraints.shape[0])
 
     def solve(self, right: Floats) -> Floats:
         """Σ times a vector."""

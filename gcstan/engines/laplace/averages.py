@@ -6,7 +6,7 @@ import numpy as np
 
 from gcstan.arrays import Floats, Ints
 from gcstan.engines.draws import Pointwise, resample
-from gcstan.engines.laplace.importance import ImportanceSample
+from gcstan.engines.laplace.importance import ImportanceSample, moments
 from gcstan.engines.laplace.pointwise import integrate_rows
 from gcstan.engines.laplace.surrogate import Surrogate
 
@@ -43,6 +43,11 @@ class Averages:
         log_variances = np.log([point.linear_variances for point in self.surrogate.points])
         log_variances = np.minimum(self._mixes @ log_variances, log_variances.max(axis=0) + 1)
         return self._mixes @ means, np.exp(log_variances / 2)
+
+    def linear_scatter(self, target: int) -> Floats:
+        """The covariance of the linear coefficients' conditional means, on the internal scale."""
+        means = self._mixes @ self.point_means[:, self.surrogate.latent.pattern.dense]
+        return np.asarray(moments(means, self.sample.weights[[target]])[1][0])
 
     @cached_property
     def _mixes(self) -> Floats:

@@ -6,6 +6,8 @@ uncertain shared coefficient, and the product of a cluster's departures is integ
 (the factorised correction of Cseke and Heskes 2011).
 """
 
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +15,16 @@ from scipy import sparse
 from scipy.special import logsumexp
 
 from gcstan.arrays import Floats, Ints
-from gcstan.engines.laplace.quadrature import CHUNK, Marginals, gauss_rule, log_ratios
+from gcstan.engines.laplace import small
+from gcstan.engines.laplace.quadrature import (
+    CHUNK,
+    Marginals,
+    along,
+    axes_of,
+    gauss_rule,
+    log_ratios,
+    weights_of,
+)
 from gcstan.latent.model import LatentModel
 from gcstan.latent.pattern import Symmetric
 from gcstan.latent.system import Factorisation
@@ -34,11 +45,12 @@ class Correction(NamedTuple):
 class Clusters:
     """Chosen once, at the mode, so that the correction is smooth in the hyperparameters."""
 
-    def __init__(self, latent: LatentModel, covariance: Symmetric, sd: Floats, skewness: Floats) -> None:
+    def __init__(self, latent: LatentModel, covariance: Symmetric, whitener: Floats, cubes: Floats) -> None:
         self._latent = latent
-        pattern, replicates = latent.pattern, np.maximum(latent.likelihood.weights, 1)
-        self.rows: Ints = np.flatnonzero(np.abs(skewness) * replicates > LEAST_SKEWNESS)
-        design = pattern.sparse_design[self.rows]
+        pattern, replicates = latent.pattern, np.maximum(latent.factors.weights, 1)
+        self._starts = np.arange(len(whitener))[:, None] * len(replicates)
+        self.rows: Ints = np.flatnonzero(small.norm(cubes) * replicates > LEAST_SKEWNESS)
+        design = reduce(add, (pattern.sparse_design[rows] for rows in self._starts + self.rows))
         shared = np.bincount(
             design.indices, replicates[self.rows].repeat(np.diff(design.indptr)), latent.size
         )
@@ -46,7 +58,7 @@ class Clusters:
         kept = variances.sum(axis=1) > 0
         self._assign(self.rows[kept], variances[kept].argmax(axis=1) if kept.any() else self.rows[kept])
 
-        own = skewness[self.rows] * self.correlations(covariance, sd) ** 3
+        own = along(cubes[..., self.rows], self.correlations(covariance, whitener))
         totals, squares = (self._sums @ (replicates[self.rows] * own**power) for power in (1, 2))
         gains = np.abs(totals**2 - squares) / 12
         order = np.argsort(gains)
@@ -58,27 +70,39 @@ class Clusters:
         self._columns, self.members = np.unique(columns, return_inverse=True)
         cells = (self.members, np.arange(len(rows)))
         self._sums = sparse.csc_array((np.ones(len(rows)), cells), (len(self._columns), len(rows)))
-        self._covariances = self._latent.pattern.covariances_with(rows, columns)
+        stacked = (self._starts + rows).ravel()
+        self._covariances = self._latent.pattern.covariances_with(
+            stacked, np.tile(columns, len(self._starts))
+        )
 
-    def correlations(self, covariance: Symmetric, sd: Floats) -> Floats:
-        """Of each row's predictor with its cluster's coefficient."""
+    def correlations(self, covariance: Symmetric, whitener: Floats) -> Floats:
+        """Of each row's z with its cluster's coefficient."""
         variances = self._latent.pattern.diagonal(covariance)[self._columns[self.members]]
-        return np.asarray(np.clip(self._covariances(covariance) / np.sqrt(variances) / sd[self.rows], -1, 1))
+        loadings = self._covariances(covariance).reshape(len(whitener), -1) / np.sqrt(variances)
+        correlations = small.times(whitener[..., self.rows], loadings)
+        return np.asarray(correlations / np.maximum(np.linalg.norm(correlations, axis=0), 1))
 
-    def correction(self, precision: Factorisation, covariance: Symmetric, marginals: Marginals) -> Correction:
+    def correction(
+        self, precision: Factorisation, covariance: Symmetric, marginals: Marginals, whitener: Floats
+    ) -> Correction:
         latent = self._latent
         if not len(self.rows):
             return Correction(0.0, np.zeros(latent.size))
-        replicates = np.maximum(latent.likelihood.weights[self.rows], 1)
-        correlations = self.correlations(covariance, marginals.sd)
+        replicates = np.maximum(latent.factors.weights[self.rows], 1)
+        correlations, rules = self.correlations(covariance, whitener), [ACROSS] * len(whitener)
+        rest = small.cholesky(small.identity(len(rules)) - correlations * correlations[:, None], 1e-12)
+        across, weights = axes_of(rules, trailing=2), weights_of(rules)
         log_products = np.zeros((len(self._columns), len(ALONG.nodes)))
         first_order, own_squares = np.zeros(len(self._columns)), 0.0
-        step = CHUNK // (len(ALONG.nodes) * len(ACROSS.nodes))
+        step = CHUNK // (len(ALONG.nodes) * len(weights))
         for part in (slice(start, start + step) for start in range(0, len(self.rows), step)):
-            rows, rho = self.rows[part], correlations[part]
-            z = rho * ALONG.nodes[:, None] + np.sqrt(1 - rho**2) * ACROSS.nodes[:, None, None]
-            logs = log_ratios(latent.likelihood, marginals, rows, z)[0]
-            ratios = np.tensordot(ACROSS.weights, np.exp(logs - logs.max(axis=(0, 1))), 1) + 1e-300
+            z = [
+                sum((rest[j, k, part] * across[k] for k in range(j + 1)), rho[part] * ALONG.nodes[:, None])
+                for j, rho in enumerate(correlations)
+            ]
+            logs = log_ratios(latent.factors, marginals, self.rows[part], z)[0]
+            logs = logs.reshape(len(weights), *logs.shape[-2:])
+            ratios = np.tensordot(weights, np.exp(logs - logs.max(axis=(0, 1))), 1) + 1e-300
             ratios /= ALONG.weights @ ratios
             means = ALONG.weights * ALONG.nodes @ ratios
             log_products += self._sums[:, part] @ (replicates[part] * np.log(ratios)).T
@@ -92,10 +116,13 @@ class Clusters:
         shifts = shares @ ALONG.nodes - first_order
         counted = (first_order @ first_order - own_squares) / 2
         # A cluster's shift is its rows' doing, in proportion to what each says about the coefficient.
-        loadings = correlations * marginals.sd[self.rows]
-        parts = replicates * marginals.leverage[self.rows] * loadings / marginals.sd[self.rows] ** 2
-        slopes = np.zeros(len(marginals.sd))
-        slopes[self.rows] = parts * (shifts / (self._sums @ (parts * loadings)))[self.members]
-        gradient = latent.pattern.transposed_times(slopes)
+        said = np.abs(
+            small.times(small.times(marginals.leverage[..., self.rows], correlations), correlations)
+        )
+        said = replicates * said + 1e-300
+        parts = said * (shifts / (self._sums @ said))[self.members] / (small.norm(correlations) ** 2 + 1e-300)
+        slopes = np.zeros(marginals.mean.shape)
+        slopes[:, self.rows] = small.times(small.transposed(whitener[..., self.rows]), correlations * parts)
+        gradient = latent.pattern.transposed_times(latent.stacking.slopes(slopes))
         move = precision.solve(gradient)
         return Correction(float(log_masses.sum() - counted + (gradient @ move - shifts @ shifts) / 2), move)

@@ -44,8 +44,10 @@ class Approximation:
             return self._record(chains, *joint_draws(self.averages, self.target, chains * each, rng), pit=pit)
 
     def marginals(self, count: int) -> tuple[Draws, Floats]:
-        """Draws that end after the linear coefficients and are right one at a time; and all the means."""
-        drawn = marginal_draws(self.averages, self.target, count, np.random.default_rng(self.settings.seed))
+        """Draws of which at least the summary's parameters are right one at a time; and all the means."""
+        # A further predictor's coefficients come after the terms', and the dispersion's intercept mixes them.
+        draw = marginal_draws if len(self.spec.predictors) == 1 else joint_draws
+        drawn = draw(self.averages, self.target, count, np.random.default_rng(self.settings.seed))
         means = self.averages.coefficient_means[self.target]
         return self._record(1, *drawn, pit=False), means
 
@@ -63,7 +65,7 @@ def sample(spec: Specification, settings: Settings) -> Draws:
     LAPLACE.require(spec)
     chains, each = _shape(spec, settings)
     with _threads(spec, settings):
-        latent = LatentModel(spec)
+        latent = LatentModel(spec, heavy_tails=True)
         short = many_rows.approximate(latent, chains * each, np.random.default_rng([settings.seed, 2]))
     return _record(settings, chains, *short) if short else _explored(latent, [spec], settings)[0].draws()
 
@@ -76,11 +78,12 @@ def approximations(specs: Sequence[Specification], settings: Settings) -> Iterat
     groups: dict[str, list[int]] = {}
     for position, spec in enumerate(specs):
         if LAPLACE.refusal(spec) is None:
-            groups.setdefault(repr(spec.predictors[0].linear.priors), []).append(position)
+            groups.setdefault(repr([own.linear.priors for own in spec.predictors]), []).append(position)
     for positions in groups.values():
         with suppress(FitError):
             group = [specs[i] for i in positions]
-            yield from zip(positions, _explored(LatentModel(group[0]), group, settings), strict=True)
+            latent = LatentModel(group[0], heavy_tails=True)
+            yield from zip(positions, _explored(latent, group, settings), strict=True)
 
 
 def _shape(spec: Specification, settings: Settings) -> tuple[int, int]:

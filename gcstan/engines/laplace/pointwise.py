@@ -1,5 +1,7 @@
 """Each row's share of DIC, WAIC, CPO and PIT, with its predictor and the hyperparameters integrated out."""
 
+from itertools import product
+
 import numpy as np
 from scipy.special import ndtr
 
@@ -7,6 +9,7 @@ from gcstan.arrays import Floats, Ints
 from gcstan.engines.draws import Pointwise
 from gcstan.engines.laplace.propagation import RowSummaries
 from gcstan.engines.laplace.quadrature import gauss_rule
+from gcstan.engines.laplace.small import diagonal
 from gcstan.engines.laplace.surrogate import Surrogate
 from gcstan.families.base import Parameters
 from gcstan.families.likelihood import Likelihood
@@ -36,10 +39,10 @@ def integrate_rows(surrogate: Surrogate, free: Floats, weights: Floats, *, pit: 
     step = max(1, BLOCK // max(mixes.shape))
     parts = []
     for start in range(0, count, step):
-        where = slice(start, start + step)
-        known = np.array([[field[where] for field in kept] for kept in surrogate.rows], dtype=float)
-        rows = RowSummaries(*(mixes @ known.swapaxes(0, 1)))
-        parts.append(_mix(surrogate, np.arange(start, min(start + step, count)), rows, free, weights, pit))
+        where = slice(start, min(start + step, count))
+        fields = ([kept[..., where] for kept in field] for field in zip(*surrogate.rows, strict=True))
+        rows = RowSummaries(*(np.tensordot(mixes, np.array(field, dtype=float), 1) for field in fields))
+        parts.append(_mix(surrogate, np.arange(start, where.stop), rows, free, weights, pit))
     return for_every_row(latent, np.hstack(parts))
 
 
@@ -55,7 +58,7 @@ def for_every_row(latent: LatentModel, fields: Floats) -> Pointwise:
 def _mix(
     surrogate: Surrogate, positions: Ints, rows: RowSummaries, free: Floats, weights: Floats, pit: bool
 ) -> Floats:
-    """``rows`` holds nodes × rows."""
+    """``rows`` has the nodes on its first axis."""
     mean = weights @ rows.mean_log_likelihood
     variance = weights @ (
         np.maximum(rows.variance_log_likelihood, 0) + (rows.mean_log_likelihood - mean) ** 2
@@ -68,12 +71,14 @@ def _mix(
     without /= total
     log_cpo = np.minimum(worst - np.log(total), 0)
 
-    share = surrogate.propagation.share[positions]
-    slope, curvature = share * (weights @ rows.slope), share * np.exp(weights @ rows.log_weight)
+    latent, propagation = surrogate.latent, surrogate.propagation
+    share, kept = propagation.share[positions], np.tensordot(weights, rows.weight, 1)
+    slope = share * np.tensordot(weights, rows.slope[:, : latent.stacking.count], 1)
+    curvature = share * np.abs(diagonal(latent.stacking.curvatures(propagation.weights(kept))))
 
     def cavity(nodes: Ints | slice) -> tuple[Floats, Floats, Floats, Floats]:
-        """Its mean and sd over these nodes, and the site in its z, which is slope·z − curvature·z²/2."""
-        own = without[nodes] + 1e-300
+        """Each predictor's mean and sd over these nodes, and the site in its z: slope·z − curvature·z²/2."""
+        own = without[nodes, None] + 1e-300
         own /= own.sum(axis=0)
         centre = (own * rows.cavity_mean[nodes]).sum(axis=0)
         spread = np.exp(rows.log_cavity_variance[nodes]) + (rows.cavity_mean[nodes] - centre) ** 2
@@ -81,24 +86,29 @@ def _mix(
         return centre, sd, (slope - curvature * centre) * sd, curvature * sd**2
 
     whole = cavity(slice(None))
-    unreliable = ~(np.abs(whole[2]) / (1 + whole[3]) < FARTHEST_CAVITY)
+    unreliable = ~(np.abs(whole[2]) / (1 + whole[3]) < FARTHEST_CAVITY).all(axis=0)
     unreliable |= np.abs(without - weights[:, None]).sum(axis=0) / 2 > LARGEST_SHIFT
     below = np.full(len(positions), 0.0 if pit else np.nan)
     slices = _slices(surrogate, free, weights) if pit else []
-    likelihood, eta = surrogate.latent.likelihood.take(positions), surrogate.propagation.eta[positions]
+    likelihood, links = latent.likelihood.take(positions), propagation.links[:, positions]
+    # The further predictors matter less, so each takes just its mean ± 1 sd.
+    corners = list(product([0], *[(-1, 1)] * (len(links) - 1)))
     for nodes, dispersion in slices:
-        centre, *rest = whole if len(slices) == 1 else cavity(nodes)
-        below += without[nodes].sum(axis=0) * probability_below(likelihood, dispersion, eta + centre, *rest)
+        centre, sd, *site = whole if len(slices) == 1 else cavity(nodes)
+        for corner in corners:
+            middle = latent.parameters(dispersion, list(links + centre + sd * np.array(corner)[:, None]))
+            found = probability_below(likelihood, middle, sd[0], site[0][0], site[1][0])
+            below += without[nodes].sum(axis=0) * found / len(corners)
     below = np.minimum(below, -np.expm1(log_cpo))
     return np.array(
         [mean, variance, log_mean, log_cpo, below, np.minimum(below + np.exp(log_cpo), 1), unreliable]
     )
 
 
-def _slices(surrogate: Surrogate, free: Floats, weights: Floats) -> list[tuple[Ints, Floats | None]]:
+def _slices(surrogate: Surrogate, free: Floats, weights: Floats) -> list[tuple[Ints, Floats]]:
     """Sets of nodes with a like dispersion, each with its geometric mean."""
     if surrogate.latent.spec.dispersion is None:
-        return [(np.arange(len(free)), None)]
+        return [(np.arange(len(free)), np.empty(0))]
     along = np.log(surrogate.latent.spec.dispersion_in(surrogate.coordinates.values(free))[:, 0])
     sd = np.sqrt(weights @ (along - weights @ along) ** 2)
     sets = np.array_split(np.argsort(along), min(int(sd / SLICE) + 1, MOST_SLICES, len(free)))
@@ -106,15 +116,10 @@ def _slices(surrogate: Surrogate, free: Floats, weights: Floats) -> list[tuple[I
 
 
 def probability_below(
-    likelihood: Likelihood,
-    dispersion: Floats | None,
-    centre: Floats,
-    sd: Floats,
-    slope: Floats,
-    curvature: Floats,
+    likelihood: Likelihood, middle: Parameters, sd: Floats, slope: Floats, curvature: Floats
 ) -> Floats:
-    """P(Y < y), with the predictor drawn from its cavity."""
-    below = np.empty(len(centre))
+    """P(Y < y), with η drawn from its cavity, about the ``middle``."""
+    below = np.empty(len(sd))
     tiers = np.digitize(np.maximum(curvature, sd**2), [FLAT, STRAIGHT, CURVED])
     for tier in np.flatnonzero(np.bincount(tiers)):
         own = np.flatnonzero(tiers == tier)
@@ -123,7 +128,7 @@ def probability_below(
             z, weights = rule.nodes[:, None], rule.weights[:, None]
         else:
             z, weights = _across_step(slope[own] / curvature[own], curvature[own] ** -0.5)
-        parameters = Parameters(centre[own] + sd[own] * z, dispersion)
+        parameters = middle.of_rows(own)._replace(eta=middle.eta[own] + sd[own] * z)
         below[own] = (weights * likelihood.take(own).below(parameters)).sum(axis=0)
     return below
 

@@ -3,22 +3,26 @@
 Each row's likelihood is stood in for by a Gaussian *site*. Laplace's sites match the likelihood's derivatives
 at the mode, which is biased where a row with a small count has an effect of its own. A sweep changes all
 sites at once, so that each row's marginal has the mean and variance that its true likelihood would give it
-(Minka 2001; Cseke and Heskes 2011).
+(Minka 2001; Cseke and Heskes 2011). With a zero part or a formula for the dispersion, a site and its marginal
+span all of the row's predictors.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from gcstan.arrays import Floats
 from gcstan.engines.catalogue import LAPLACE
+from gcstan.engines.laplace import small
 from gcstan.engines.laplace.clusters import Clusters
 from gcstan.engines.laplace.quadrature import Marginals, Tilted, tilt
 from gcstan.errors import FitError
 from gcstan.latent.model import Conditional, LatentModel
 from gcstan.latent.pattern import Symmetric
 from gcstan.latent.system import Factorisation
+from gcstan.specification import PredictorName
 
 # From sites that were guessed, and from Laplace's.
 QUICK_SWEEPS, MAX_SWEEPS = 6, 30
@@ -32,13 +36,16 @@ LEAST_DAMPING, WORST_SETBACK = 0.05, 10
 RESOLVED_TILT, FARTHEST_TILT = 0.5, 4.0
 # A narrower tilted distribution has fallen between the nodes, and would make its site far too sharp.
 LEAST_TILTED_VARIANCE = 0.01
+# For a predictor that is fixed; in a further one, the likelihood's rounding would pass for curvature. They are
+# in the order of what a new value costs the family.
+LEAST_VARIANCES: dict[PredictorName, float] = {"dispersion": 1e-8, "mean": 1e-20, "zero": 1e-8}
 # The share of the means' second-order term that is taken to be left once it has been corrected for.
 REMAINDER = 0.1
 UNINTEGRABLE = f"The Laplace approximation cannot integrate this likelihood. {LAPLACE.remedy}"
 
 
 class Sites(NamedTuple):
-    """Each row's quadratic: its slope at the reference predictor, and its negative curvature."""
+    """Each row's quadratic, stacked: its slope at the reference predictors, and its negative curvature."""
 
     slopes: Floats
     weights: Floats
@@ -47,9 +54,10 @@ class Sites(NamedTuple):
 class RowSummaries(NamedTuple):
     """What is kept of each row at a point, in single precision since there may be millions."""
 
+    # Its site, as parts × rows. The weight is on the scale on which it is interpolated.
     slope: Floats
-    log_weight: Floats
-    # The predictor's distribution without one replicate of the row, relative to the reference.
+    weight: Floats
+    # Each predictor's distribution without one replicate of the row, relative to the reference.
     cavity_mean: Floats
     log_cavity_variance: Floats
     mean_log_likelihood: Floats
@@ -82,9 +90,11 @@ class Sweep:
     precision: Factorisation
     mean: Floats
     covariance: Symmetric
-    # Of each row's predictor, from the reference.
+    # Of each row's predictors, from the reference.
     shift: Floats
     marginals: Marginals
+    # The inverse of the marginals' root.
+    whitener: Floats
     tilted: Tilted
     proposal: Sites
     # The coefficients' move, to first order, if the proposal is taken.
@@ -100,9 +110,12 @@ class Propagation:
     def __init__(self, reference: Conditional) -> None:
         self.latent: LatentModel = reference.latent
         self.reference = reference.mode
-        self.eta = self.latent.pattern.times(reference.mode) + self.latent.offsets["mean"]
+        self.links = self.latent.links(reference.mode)
         # A merged row has one site for each replicate, and a cavity leaves out only one of them.
-        self.share = 1 / np.maximum(self.latent.likelihood.weights, 1)
+        self.share = 1 / np.maximum(self.latent.factors.weights, 1)
+        names = list(self.latent.designs)
+        self._order = [names.index(name) for name in LEAST_VARIANCES if name in names]
+        self._least_variances = np.array([LEAST_VARIANCES[names[j]] for j in self._order])
         # Chosen at the first point.
         self.clusters: Clusters | None = None
 
@@ -144,12 +157,12 @@ class Propagation:
     def _finish(self, values: Floats, sweep: Sweep) -> Point:
         latent, dense = self.latent, self.latent.pattern.dense
         if self.clusters is None:
-            self.clusters = Clusters(
-                latent, sweep.covariance, sweep.marginals.sd, sweep.tilted.third_cumulant
-            )
-        correction = self.clusters.correction(sweep.precision, sweep.covariance, sweep.marginals)
+            self.clusters = Clusters(latent, sweep.covariance, sweep.whitener, sweep.tilted.third_cumulant)
+        correction = self.clusters.correction(
+            sweep.precision, sweep.covariance, sweep.marginals, sweep.whitener
+        )
         mean = sweep.mean + sweep.step + correction.step
-        reported = latent.spec.predictors[0].linear.to_reported
+        reported = latent.prior.to_reported
         return Point(
             values,
             sweep.log_marginal + correction.log_marginal,
@@ -165,7 +178,8 @@ class Propagation:
             sweep = self.sweep(values, sites)
         except FitError:
             return None
-        within = np.abs(sweep.tilted.mean).max() < FARTHEST_TILT and sweep.tilted.variance.min() > 0
+        _, mean, variance, *_ = sweep.tilted
+        within = np.abs(mean).max() < FARTHEST_TILT and small.diagonal(variance).min() > 0
         return sweep if within and np.isfinite(sweep.distance + sweep.log_marginal) else None
 
     def gaussian(self, penalty: Floats, sites: Sites) -> tuple[Factorisation, Floats]:
@@ -174,68 +188,89 @@ class Propagation:
         prior_gradient = self.latent.prior.kernel(penalty, self.reference)[1]
         return precision, precision.solve(self.latent.pattern.transposed_times(sites.slopes) + prior_gradient)
 
+    def proper(self, values: Floats, sites: Sites) -> Sites:
+        """Signed sites that were interpolated may give no Gaussian, and are then made positive."""
+        if not self.latent.signed:
+            return sites
+        return sites._replace(
+            weights=self.latent.factorise(self.latent.prior.weights(values), sites.weights)[1]
+        )
+
     @np.errstate(all="ignore")
     def sweep(self, values: Floats, sites: Sites) -> Sweep:
         latent, share, prior, pattern = self.latent, self.share, self.latent.prior, self.latent.pattern
-        penalty = prior.weights(values)
+        penalty, stacking = prior.weights(values), latent.stacking
         precision, move = self.gaussian(penalty, sites)
-        mean, shift, covariance = self.reference + move, pattern.times(move), precision.covariance()
+        mean, moved, covariance = self.reference + move, pattern.times(move), precision.covariance()
 
-        # Each row's marginal and tilted distributions. The floor is for a row whose predictor is fixed.
-        variance = np.maximum(pattern.row_variances(covariance), 1e-20)
-        sd, leverage = np.sqrt(variance), share * sites.weights * variance
-        slopes = sites.slopes - sites.weights * shift
-        dispersion = latent.spec.parameters({"mean": shift}, values).dispersion
-        marginals = Marginals(self.eta + shift, sd, share * slopes * sd, leverage, dispersion)
-        tilted = tilt(latent.likelihood, marginals)
+        # Each row's marginal and tilted distributions.
+        root, whitener = self._roots(stacking.covariances(pattern.row_variances(covariance)))
+        shift, weights = stacking.links(moved), stacking.curvatures(sites.weights)
+        slopes = stacking.gradients(sites.slopes - sites.weights * moved)
+        slope = small.times(small.transposed(root), slopes) * share
+        leverage, parameters = small.carried(weights, root) * share, partial(latent.parameters, values)
+        marginals = Marginals(self.links + shift, root, slope, leverage, parameters, self._order)
+        tilted = tilt(latent.factors, marginals)
 
-        # The sites that would match the tilted moments, with their curvature kept positive.
-        weight_change = (1 / np.maximum(tilted.variance, LEAST_TILTED_VARIANCE) - 1) / (share * variance)
-        weights = np.maximum(sites.weights + weight_change, 1e-12 / (1 + variance))
-        weight_change, slope_change = weights - sites.weights, tilted.mean / (share * sd)
-        proposal = Sites(slopes + slope_change + weight_change * tilted.mean * sd + weights * shift, weights)
+        # The sites that would match the tilted moments. With one predictor their curvature is kept positive.
+        sharpness = small.inverse(small.cholesky(tilted.variance, LEAST_TILTED_VARIANCE))
+        change = small.product(small.transposed(sharpness), sharpness) - small.identity(len(root))
+        if not latent.signed:
+            change = np.maximum(change, 1e-12 * share * root**2 / (1 + root**2) - leverage)
+        weight_change = small.carried(change, whitener) / share
+        slope_change = small.times(small.transposed(whitener), tilted.mean) / share
+        weights = weights + weight_change if latent.signed else np.maximum(weights + weight_change, 1e-30)
+        slopes = slopes + slope_change + small.times(weight_change, small.times(root, tilted.mean))
+        proposal = Sites(stacking.slopes(slopes + small.times(weights, shift)), stacking.weights(weights))
 
         # Each tilted mass allows for its own row's error. Pairs of rows add this, to second order.
-        gradient = pattern.transposed_times(slope_change)
+        gradient = pattern.transposed_times(stacking.slopes(slope_change))
         step = precision.solve(gradient)
-        pairs = float(gradient @ step - tilted.mean**2 @ (1 / share)) / 2
+        pairs = float(gradient @ step - (tilted.mean**2 @ (1 / share)).sum()) / 2
         log_ratio = float(prior.log_determinant(values)) - precision.log_determinant
         log_marginal = tilted.log_mass @ (1 / share) + prior.kernel(penalty, mean)[0] + log_ratio / 2 + pairs
 
         # The like term for the variances cannot be had cheaply, but this bounds it.
-        distance = (
-            abs(float((weight_change**2 / (weights + sites.weights)) @ (variance * (1 - leverage)))) / 2
-        )
+        size = small.norm(leverage)
+        spread = small.norm(change) ** 2 / (size + small.norm(leverage + change) + 1e-300)
+        distance = abs(float(spread @ ((1 - np.minimum(size, 1)) / share))) / 2
         distance += REMAINDER * (abs(pairs) + float(gradient @ step))
         distance += float((np.maximum(np.abs(tilted.mean) - RESOLVED_TILT, 0) ** 2).sum())
-        return Sweep(
-            sites,
-            precision,
-            mean,
-            covariance,
-            shift,
-            marginals,
-            tilted,
-            proposal,
-            step,
-            log_marginal,
-            distance,
-        )
+        rows = shift, marginals, whitener, tilted
+        return Sweep(sites, precision, mean, covariance, *rows, proposal, step, log_marginal, distance)
+
+    def _roots(self, covariances: Floats) -> tuple[Floats, Floats]:
+        """Each row's root, and its inverse."""
+        cells, (root, whitener) = np.ix_(self._order, self._order), np.empty((2, *covariances.shape))
+        root[cells] = lower = small.cholesky(covariances[cells], self._least_variances)
+        whitener[cells] = small.inverse(lower)
+        return root, whitener
+
+    def weights(self, kept: Floats) -> Floats:
+        """From the scale on which they are kept. Positive ones vary over orders of magnitude."""
+        return kept if self.latent.signed else np.exp(kept)
 
     def _rows(self, sweep: Sweep) -> RowSummaries:
-        tilted, (_, sd, slope, leverage, _) = sweep.tilted, sweep.marginals
-        rest = np.maximum(1 - leverage, 1e-12)
+        stacking, tilted, (_, root, slope, leverage, *_) = self.latent.stacking, sweep.tilted, sweep.marginals
         # The last step moves each row through the other rows, which its tilted distribution has not seen.
-        unseen = self.latent.pattern.times(sweep.step) / sd - tilted.mean
-        gain = slope * unseen
-        rows = (
-            sweep.proposal.slopes,
-            np.log(sweep.proposal.weights),
-            sweep.shift + sd * (unseen - slope) / rest,
-            np.log(sd**2 / rest),
-            tilted.mean_log_likelihood + gain,
-            np.maximum(tilted.variance_log_likelihood - 2 * leverage * gain, 0),
-            tilted.log_mean_likelihood + gain / (1 + leverage),
-            tilted.log_replicate_mass + (np.log(rest) + (2 * gain - slope**2) / rest) / 2,
+        unseen = (
+            small.times(sweep.whitener, stacking.links(self.latent.pattern.times(sweep.step))) - tilted.mean
         )
-        return RowSummaries(*np.array(rows, dtype=np.float32))
+        gain, size = small.times(slope, unseen), small.norm(leverage)
+        # Without the site, z has the covariance L′L.
+        looser = small.inverse(small.cholesky(small.identity(len(root)) - leverage, 1e-12))
+        pull, rest = small.times(looser, slope), small.times(looser, unseen)
+        cavity = small.product(root, small.transposed(looser))
+        log_scale = small.times(pull, rest - pull / 2) - np.log(small.diagonal(looser)).sum(axis=0)
+        weights = stacking.parts(sweep.proposal.weights)
+        rows = (
+            stacking.parts(sweep.proposal.slopes),
+            weights if self.latent.signed else np.log(weights),
+            sweep.shift + small.times(cavity, rest - pull),
+            np.log((cavity**2).sum(axis=1)),
+            tilted.mean_log_likelihood + gain,
+            np.maximum(tilted.variance_log_likelihood - 2 * size * gain, 0),
+            tilted.log_mean_likelihood + gain / (1 + size),
+            tilted.log_replicate_mass + log_scale,
+        )
+        return RowSummaries(*(field.astype(np.float32) for field in rows))

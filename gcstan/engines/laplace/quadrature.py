@@ -1,6 +1,7 @@
 """Each row's tilted distribution: its Gaussian marginal, with the true likelihood in place of its site."""
 
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, reduce
 from math import factorial
 from typing import NamedTuple
 
@@ -8,13 +9,16 @@ import numpy as np
 from numpy.polynomial import hermite_e
 
 from gcstan.arrays import Floats, Ints
+from gcstan.engines.laplace import small
 from gcstan.families.base import Parameters
-from gcstan.families.likelihood import Likelihood
+from gcstan.latent.factors import Factors
 
 # Evaluations of the likelihood in one call, which bounds the scratch memory.
 CHUNK = 200_000
 # A row starts with 3 nodes, with 5 if its sd or its leverage is above these, and with 9 above this sd.
 NARROW_SD, SLIGHT_LEVERAGE, WIDE_SD = 0.06, 0.02, 0.25
+# A further predictor has 3 nodes, and 5 and 7 above these sds.
+FURTHER_SDS = (0.2, 0.6)
 # With fewer rows, calls cost more than nodes do, so all start with 9.
 FEW_ROWS = 200
 # The trapezoid rule's range in sds, beyond which a normal has no mass to 11 digits.
@@ -22,17 +26,19 @@ REACH = 7
 
 
 class Marginals(NamedTuple):
-    """Each row's Gaussian η. In z = (η − mean)/sd, one replicate's site is slope·z − leverage·z²/2."""
+    """Each row's Gaussian predictors, mean + root·z. One replicate's site is slope·z − z′·leverage·z/2."""
 
     mean: Floats
-    sd: Floats
+    root: Floats
     slope: Floats
     leverage: Floats
-    dispersion: Floats | None
+    parameters: Callable[[Sequence[Floats]], Parameters]
+    # The root is triangular in this order of the predictors, so the first ones take few distinct values.
+    order: list[int]
 
 
 class Tilted(NamedTuple):
-    """One value a row. The moments are of η standardised by its Gaussian marginal."""
+    """For each row. The moments are of z: a vector, a matrix and a cube."""
 
     log_mass: Floats
     mean: Floats
@@ -75,55 +81,110 @@ def _even_rule(count: int, tolerance: float) -> Rule:
 
 # From coarse to fine, each with the size of check above which a row goes on to the next.
 RULES = gauss_rule(3), gauss_rule(5, 0.05), gauss_rule(9, 0.02), _even_rule(29, 0.02), _even_rule(113, 0.1)
+FURTHER_RULES = gauss_rule(3), gauss_rule(5), gauss_rule(7, 0.05), gauss_rule(15, 0.1)
+
+
+class _Grid(NamedTuple):
+    """A product of rules. Its nodes broadcast, so the costly family is not evaluated for each zero part."""
+
+    axes: list[Floats]
+    weights: Floats
+    checks: Floats
+    # The weights times each z_a, each z_a z_b and each z_a z_b z_c.
+    monomials: Floats
+
+
+def axes_of(rules: Sequence[Rule], trailing: int = 1) -> list[Floats]:
+    """Each rule's nodes on an axis of its own, with the first innermost."""
+    return [rule.nodes.reshape(-1, *[1] * (trailing + j)) for j, rule in enumerate(rules)]
+
+
+def weights_of(rules: Sequence[Rule]) -> Floats:
+    """For those axes, flat."""
+    return reduce(np.kron, [rule.weights for rule in reversed(rules)], np.ones(1))
+
+
+@cache
+def _grid(tier: int, further: int, count: int) -> _Grid:
+    rules = [RULES[tier], *[FURTHER_RULES[further]] * (count - 1)]
+    z, weights = np.reshape(np.broadcast_arrays(*axes_of(rules)), (count, -1)), weights_of(rules)
+    checks = [
+        weights_of([*rules[:j], rule._replace(weights=check), *rules[j + 1 :]])
+        for j, rule in enumerate(rules)
+        for check in rule.checks
+        if check.any()
+    ]
+    powers = [
+        power.reshape(-1, len(weights)) for power in (z, z * z[:, None], z * z[:, None] * z[:, None, None])
+    ]
+    return _Grid(axes_of(rules), weights, np.reshape(checks, (-1, len(weights))), weights * np.vstack(powers))
 
 
 def log_ratios(
-    likelihood: Likelihood, marginals: Marginals, rows: Ints, z: Floats
+    factors: Factors, marginals: Marginals, rows: Ints, z: Sequence[Floats]
 ) -> tuple[Floats, Floats, Floats]:
     """At these nodes: the log of likelihood over site, the log-likelihood, and the power it is taken to."""
-    part = likelihood.take(rows)
-    parameters = Parameters(marginals.mean[rows] + marginals.sd[rows] * z, marginals.dispersion)
-    values, power = np.maximum(part.log_likelihood_many(parameters), -1e100), np.minimum(part.weights, 1)
-    return power * values - z * (marginals.slope[rows] - marginals.leverage[rows] * z / 2), values, power
+    part, order, links, site = factors.take(rows), marginals.order, [], 0.0
+    mean, root, slope, leverage = (array.take(rows, axis=-1) for array in marginals[:4])
+    for j, own in enumerate(z):
+        links.append(sum((root[j, k] * z[k] for k in order[: order.index(j) + 1]), mean[j]))
+        pull = sum((-leverage[j, k] * z[k] for k in range(j)), slope[j])
+        site = site + own * (pull - leverage[j, j] * (own / 2))
+    values = np.maximum(part.log_likelihood_many(marginals.parameters(links)), -1e100)
+    power = np.minimum(part.weights, 1)
+    return power * values - site, values, power
 
 
-def tilt(likelihood: Likelihood, marginals: Marginals) -> Tilted:
+def tilt(factors: Factors, marginals: Marginals) -> Tilted:
     """Integrate each row by the coarsest rule that resolves it."""
-    tiers = np.where(
-        marginals.sd > WIDE_SD, 2, (marginals.sd > NARROW_SD) | (marginals.leverage > SLIGHT_LEVERAGE)
-    )
-    if len(tiers) < FEW_ROWS:
+    count, size = marginals.mean.shape
+    sd, slight = small.norm(marginals.root[:, 0]), small.norm(marginals.leverage) <= SLIGHT_LEVERAGE
+    tiers = np.where(sd > WIDE_SD, 2, (sd > NARROW_SD) | ~slight)
+    if size < FEW_ROWS:
         tiers[:] = 2
-    result = np.empty((len(Tilted._fields), len(tiers)))
-    for tier, rule in enumerate(RULES):
-        chosen = np.flatnonzero(tiers == tier)
-        step = CHUNK // len(rule.nodes)
-        for start in range(0, len(chosen), step):
-            rows = chosen[start : start + step]
-            tilted = _integrate(rule, *log_ratios(likelihood, marginals, rows, rule.nodes[:, None]))
-            result[:, rows] = tilted
-            tiers[rows[tilted.roughness > 1]] += 1
-    return Tilted(*result)
+    further = np.digitize(np.abs(marginals.root[:, 1:]).max(axis=(0, 1), initial=0), FURTHER_SDS)
+    shapes = {"mean": (count,), "variance": (count,) * 2, "third_cumulant": (count,) * 3}
+    result = Tilted(*(np.empty((*shapes.get(name, ()), size)) for name in Tilted._fields))
+    for tier in range(len(RULES)):
+        within = np.flatnonzero(tiers == tier)
+        # A row that needs the trapezoid rule may be rough in any of its predictors.
+        own = (
+            further[within] if tier < len(FURTHER_RULES) - 1 or count == 1 else np.full(len(within), tier - 1)
+        )
+        for kind in np.flatnonzero(np.bincount(own)):
+            grid, chosen = _grid(tier, kind, count), within[own == kind]
+            step = max(CHUNK // len(grid.weights), 1)
+            for start in range(0, len(chosen), step):
+                rows = chosen[start : start + step]
+                tilted = _integrate(grid, *log_ratios(factors, marginals, rows, grid.axes))
+                for whole, part in zip(result, tilted, strict=True):
+                    whole[..., rows] = part
+                tiers[rows[tilted.roughness > 1]] += 1
+    return result
 
 
-def _integrate(rule: Rule, log_ratio: Floats, values: Floats, power: Floats) -> Tilted:
+def _integrate(grid: _Grid, log_ratio: Floats, values: Floats, power: Floats) -> Tilted:
+    log_ratio, values = (array.reshape(len(grid.weights), -1) for array in (log_ratio, values))
     peak = log_ratio.max(axis=0)
     ratio = np.exp(log_ratio - peak)
-    mass = rule.weights @ ratio
+    mass = grid.weights @ ratio
     ratio /= mass
     log_mass = peak + np.log(mass)
-    mean, second, third = (rule.weights * rule.nodes ** np.arange(1, 4)[:, None]) @ ratio
-    square = mean * mean
-    variance = second - square
-    third_cumulant = third - mean * (3 * variance + square)
+    count, moments = len(grid.axes), grid.monomials @ ratio
+    mean, second, third = moments[:count], moments[count : count + count**2], moments[count + count**2 :]
+    square = mean * mean[:, None]
+    variance = second.reshape(square.shape) - square
+    # Adding its two rotations makes this symmetric.
+    lower = mean[:, None, None] * (variance + square / 3)
+    third_cumulant = third.reshape(lower.shape) - lower - lower.swapaxes(0, 1) - lower.swapaxes(0, 2)
 
     best = values.max(axis=0)
     below = values - best
     weighted = ratio * below
-    shortfall = rule.weights @ weighted
+    shortfall = grid.weights @ weighted
     log_replicate_mass = log_mass
     if np.any(power < 1):
-        rest = rule.weights @ (ratio * np.exp((1 - power) * below))
+        rest = grid.weights @ (ratio * np.exp((1 - power) * below))
         log_replicate_mass = log_mass + (1 - power) * best + np.log(rest)
     return Tilted(
         log_mass,
@@ -131,8 +192,13 @@ def _integrate(rule: Rule, log_ratio: Floats, values: Floats, power: Floats) -> 
         variance,
         third_cumulant,
         best + shortfall,
-        rule.weights @ (weighted * below) - shortfall**2,
-        best + np.log(rule.weights @ (ratio * np.exp(below))),
+        grid.weights @ (weighted * below) - shortfall**2,
+        best + np.log(grid.weights @ (ratio * np.exp(below))),
         log_replicate_mass,
-        np.abs(rule.checks @ ratio).sum(axis=0),
+        np.abs(grid.checks @ ratio).sum(axis=0),
     )
+
+
+def along(cubes: Floats, directions: Floats) -> Floats:
+    """Each row's third cumulant in a direction of z."""
+    return small.times(small.times(small.times(cubes, directions), directions), directions)

@@ -49,8 +49,9 @@ def joint_draws(
         middle = coordinates.unwarp(warped[group].mean(axis=0))
         middle = np.where(coordinates.scales, np.log(squares[group].mean(axis=0)) / 2, middle)
         place = coordinates.warp(middle)
-        penalty = latent.prior.weights(coordinates.values(middle))
-        precision, move = surrogate.propagation.gaussian(penalty, surrogate.sites(place))
+        values = coordinates.values(middle)
+        sites = surrogate.propagation.proper(values, surrogate.sites(place))
+        precision, move = surrogate.propagation.gaussian(latent.prior.weights(values), sites)
         # Solving for the mean shrinks an effect to nothing with its scale, which interpolating it does not.
         # Only the change within the group is interpolated.
         centre = surrogate.propagation.reference + move - interpolant.weights(place[None])[0] @ site_means
@@ -74,8 +75,7 @@ def marginal_draws(
     means, sds = averages.linear_moments
     normals = rng.permutation(ndtri((np.arange(count) + 0.5) / count))
     reported = means[chosen] + sds[chosen] * normals[:, None]
-    to_reported = averages.surrogate.latent.spec.predictors[0].linear.to_reported
-    return np.linalg.solve(to_reported, reported.T).T, averages.values[chosen]
+    return np.linalg.solve(averages.surrogate.latent.prior.to_reported, reported.T).T, averages.values[chosen]
 
 
 def _split(groups: list[Ints], free: Floats, importance: Floats, spread: float, most: int) -> list[Ints]:

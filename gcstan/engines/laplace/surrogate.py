@@ -36,7 +36,7 @@ class Surrogate:
         self.propagation = Propagation(mode.conditional)
         point, rows = self.propagation.point(values, self.propagation.laplace_sites(mode.conditional))
         self.points, self.rows = [point], [rows]
-        self._largest_log_weights = rows.log_weight
+        self._largest_weights = rows.weight
         # Of each point, on the warped scale.
         self.places = self.coordinates.warp(self.coordinates.centre)[None]
 
@@ -52,9 +52,9 @@ class Surrogate:
         self._tick()
         self.points.append(point)
         self.places = np.vstack([self.places, self.coordinates.warp(free)])
-        if len(self.rows) * len(rows.slope) < KEPT_ROWS or len(self.rows) <= 2 * len(free):
+        if len(self.rows) * rows.slope.size < KEPT_ROWS or len(self.rows) <= 2 * len(free):
             self.rows.append(rows)
-            self._largest_log_weights = np.maximum(self._largest_log_weights, rows.log_weight)
+            self._largest_weights = np.maximum(self._largest_weights, rows.weight)
         return True
 
     def refit(self, metric: Floats, level: float) -> None:
@@ -95,9 +95,10 @@ class Surrogate:
         return self.combined_sites(weights)
 
     def combined_sites(self, weights: Floats) -> Sites:
-        """Of the first points, one for each weight. No site gets more than e times its largest curvature."""
-        slopes, log_weights = np.zeros((2, len(self._largest_log_weights)))
+        """Of the first points, one for each weight. No positive site gets over e times its largest one."""
+        slopes, kept = np.zeros((2, *self._largest_weights.shape))
         for weight, rows in zip(weights, self.rows, strict=False):
             slopes += weight * rows.slope
-            log_weights += weight * rows.log_weight
-        return Sites(slopes, np.exp(np.minimum(log_weights, self._largest_log_weights + 1)))
+            kept += weight * rows.weight
+        kept = kept if self.latent.signed else np.minimum(kept, self._largest_weights + 1)
+        return Sites(slopes.ravel(), self.propagation.weights(kept).ravel())

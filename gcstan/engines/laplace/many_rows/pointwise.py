@@ -6,6 +6,7 @@ import numpy as np
 
 from gcstan.arrays import Floats
 from gcstan.engines.laplace.pointwise import FARTHEST_CAVITY, probability_below
+from gcstan.families.base import Parameters
 from gcstan.families.likelihood import Likelihood
 
 # A row's leave-one-out figures are unreliable if leaving it out moves the dispersion by this many sds.
@@ -46,7 +47,8 @@ def summaries(likelihood: Likelihood, rows: Local) -> Floats:
     shift, sd = -left_out * rows.slope * variance, np.sqrt(variance)
     site = (rows.slope - rows.weight * shift) * sd, rows.weight * variance
     cpo = np.exp(log_cpo)
-    below = np.minimum(probability_below(likelihood, rows.dispersion, rows.eta + shift, sd, *site), 1 - cpo)
+    middle = Parameters(rows.eta + shift, rows.dispersion)
+    below = np.minimum(probability_below(likelihood, middle, sd, *site), 1 - cpo)
     unreliable = (np.abs(shift) > FARTHEST_CAVITY * sd) | (np.abs(rows.by_dispersion) > FARTHEST_DISPERSION)
     moments = rows.value - leverage / 2, linear + leverage**2 / 2
     return np.array([*moments, log_moment(1.0), log_cpo, below, np.minimum(below + cpo, 1), unreliable])

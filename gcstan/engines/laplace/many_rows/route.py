@@ -44,7 +44,7 @@ def approximate(latent: LatentModel, count: int, rng: np.random.Generator) -> Re
     rows, size = latent.stacked_design.shape
     unknown = len(latent.spec.hyperparameters)
     factorising = ROWS_PER_CUBE * size**3 / max(unknown, 3) ** 2 if unknown else 0
-    if not 0 < size <= LARGEST or rows < max(FEWEST_ROWS, ROWS_EACH * size, factorising):
+    if latent.signed or not 0 < size <= LARGEST or rows < max(FEWEST_ROWS, ROWS_EACH * size, factorising):
         return None
     observations = Observations(latent.designs["mean"], latent.offsets["mean"], latent.likelihood)
     with np.errstate(all="ignore"):
