@@ -60,7 +60,11 @@ FURTHER = {
 def simulate(case):
     """A group of ``a`` for every 50 rows, crossed with 40 of ``b``."""
     rng, rows = np.random.default_rng(case.rows), case.rows
-    (x, z), a, b = rng.normal(size=(2, rows)), rng.integers(rows // 50, size=rows), rng.integers(40, size=rows)
+    (x, z), a, b = (
+        rng.normal(size=(2, rows)),
+        rng.integers(rows // 50, size=rows),
+        rng.integers(40, size=rows),
+    )
     effects = rng.normal(0, 0.4, a.max() + 1)[a] + rng.normal(0, 0.3, 40)[b] * ("|b" in case.formula)
     slopes = 0.3 + rng.normal(0, 0.2, a.max() + 1)[a] * ("x|a" in case.formula)
     mean = np.exp(1.2 + slopes * x - 0.2 * z + effects)

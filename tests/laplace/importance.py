@@ -26,7 +26,9 @@ def log_joint(spec, points):
         log_prior += sum(map(lambda prior, x: prior.logpdf(x), predictor.linear.priors, contrasts.T))
         log_prior += np.linalg.slogdet(matrix)[1]
     links = {name: coefficients @ design.T + spec.offsets[name] for name, design in spec.designs.items()}
-    rows = np.nan_to_num(spec.likelihood.log_likelihood(spec.parameters(links, values)), nan=-1e4, neginf=-1e4)
+    rows = np.nan_to_num(
+        spec.likelihood.log_likelihood(spec.parameters(links, values)), nan=-1e4, neginf=-1e4
+    )
     return log_prior + rows @ spec.likelihood.weights, rows
 
 

@@ -155,18 +155,9 @@ def test_a_gross_outliers_cpo_is_marked():
         laplace("y ~ 1", data).criteria()
 
 
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"family": "hurdle_poisson"},
-        {"dispersion": "~ z"},
-        {"priors": {"slopes": "StudentT(3, 0, 1)"}},
-        {"priors": {"slopes": "Horseshoe()"}},
-    ],
-)
-def test_what_is_not_gaussian_is_refused(options):
+def test_a_shrinkage_prior_is_refused():
     with pytest.raises(ModelError, match='method="nuts"'):
-        laplace("y ~ x + z", panel(4, 80, level=2), **options)
+        laplace("y ~ x + z", panel(4, 80, level=2), priors={"slopes": "Horseshoe()"})
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""Zero parts, formulas for the dispersion and heavy-tailed priors, against plain ways to the same posterior."""
+"""Zero parts, formulas for the dispersion and heavy-tailed priors, against plain ways to the posterior."""
 
 from itertools import product
 
@@ -64,7 +64,7 @@ def test_moments_evidence_and_cpo_are_the_exact_posteriors(name):
 
 
 def test_terms_in_every_predictor_give_the_criteria_of_their_own_draws():
-    data = panel(4, 600, level=6).assign(y=lambda data: data["y"] * (data.index % 4 > 0))
+    data = panel(4, 400, alpha=0.4, level=6).assign(y=lambda data: data["y"] * (data.index % 4 > 0))
     options = {"family": "hurdle_negbinomial", "zero": "~ s(z, k=6)", "dispersion": "~ (1|g)"}
     fit = laplace("y ~ x + mrf(region)", data, graph=lattice(4), **options)
     own = fit.draws.pointwise
@@ -87,7 +87,9 @@ def test_many_small_groups_in_the_zero_part_leave_their_scale_unbiased():
     chance = special.expit(level[..., None] + sd[..., None] * z)
     tally = np.bincount(np.bincount(group, zero).astype(int))
     log_density = sum(n * np.log(stats.binom.pmf(k, 4, chance) @ weights) for k, n in enumerate(tally))
-    log_density += spec.hyperparameters[0].prior.logpdf(sd) + spec.predictors[1].linear.priors[0].logpdf(level)
+    log_density += spec.hyperparameters[0].prior.logpdf(sd) + spec.predictors[1].linear.priors[0].logpdf(
+        level
+    )
     shares = special.softmax(log_density)
     for label, values in (("zero:Intercept", level), (spec.hyperparameters[0].label, sd)):
         mean = np.sum(shares * values)
@@ -159,7 +161,7 @@ def test_sensitivity_and_cross_validation_follow():
     assert row["source"] == "laplace"
     assert ((row[refit.index].astype(float) - refit["mean"]).abs() < 0.12 * refit["sd"]).all()
     assert row[refit.index + ".sd"].to_numpy(float) == pytest.approx(refit["sd"].to_numpy(), rel=0.12)
-    held_out = fit.cross_validate(5, workers=1).summary
+    held_out = fit.cross_validate(5, workers=1).summary()
     assert held_out["elpd"] == pytest.approx(fit.criteria()["elpd_loo"], abs=8)
 
 
@@ -172,6 +174,8 @@ def test_small_matrices_and_their_stacking_match_numpy(size, seed):
     lower = small.cholesky(matrices.T, 0)
     np.testing.assert_allclose(lower.T.mT, np.linalg.cholesky(matrices), atol=1e-9)
     np.testing.assert_allclose(small.inverse(lower).T.mT, np.linalg.inv(lower.T.mT), atol=1e-8)
-    np.testing.assert_allclose(small.carried(matrices.T, other.mT.T).T, other.mT @ matrices @ other, atol=1e-9)
+    np.testing.assert_allclose(
+        small.carried(matrices.T, other.mT.T).T, other.mT @ matrices @ other, atol=1e-9
+    )
     stacking = Stacking(size)
     np.testing.assert_allclose(stacking.curvatures(stacking.weights(matrices.T)), matrices.T, atol=1e-9)

@@ -34,7 +34,7 @@ class Checks:
 
     def __init__(self, averages: Averages) -> None:
         self._averages = averages
-        # At the points that are typical of some target: the departures, and the linear coefficients' covariance.
+        # At each target's typical point: the departures, and the linear coefficients' covariance.
         self._known: dict[int, tuple[float, float, Floats]] = {}
 
     def measures(self, target: int) -> Facts:

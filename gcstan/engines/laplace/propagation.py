@@ -36,8 +36,8 @@ LEAST_DAMPING, WORST_SETBACK = 0.05, 10
 RESOLVED_TILT, FARTHEST_TILT = 0.5, 4.0
 # A narrower tilted distribution has fallen between the nodes, and would make its site far too sharp.
 LEAST_TILTED_VARIANCE = 0.01
-# For a predictor that is fixed; in a further one, the likelihood's rounding would pass for curvature. They are
-# in the order of what a new value costs the family.
+# For a predictor that is fixed; in a further one, the likelihood's rounding would pass for curvature.
+# They are in the order of what a new value costs the family.
 LEAST_VARIANCES: dict[PredictorName, float] = {"dispersion": 1e-8, "mean": 1e-20, "zero": 1e-8}
 # The share of the means' second-order term that is taken to be left once it has been corrected for.
 REMAINDER = 0.1

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache, reduce
+from itertools import product
 from math import factorial
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from gcstan.latent.factors import Factors
 CHUNK = 200_000
 # A row starts with 3 nodes, with 5 if its sd or its leverage is above these, and with 9 above this sd.
 NARROW_SD, SLIGHT_LEVERAGE, WIDE_SD = 0.06, 0.02, 0.25
-# A further predictor has 3 nodes, and 5 and 7 above these sds.
+# A further predictor has 3 nodes, 5 and 7 above these sds, and 15 where those are too few.
 FURTHER_SDS = (0.2, 0.6)
 # With fewer rows, calls cost more than nodes do, so all start with 9.
 FEW_ROWS = 200
@@ -89,6 +90,7 @@ class _Grid(NamedTuple):
 
     axes: list[Floats]
     weights: Floats
+    # Two for each predictor.
     checks: Floats
     # The weights times each z_a, each z_a z_b and each z_a z_b z_c.
     monomials: Floats
@@ -112,12 +114,11 @@ def _grid(tier: int, further: int, count: int) -> _Grid:
         weights_of([*rules[:j], rule._replace(weights=check), *rules[j + 1 :]])
         for j, rule in enumerate(rules)
         for check in rule.checks
-        if check.any()
     ]
     powers = [
         power.reshape(-1, len(weights)) for power in (z, z * z[:, None], z * z[:, None] * z[:, None, None])
     ]
-    return _Grid(axes_of(rules), weights, np.reshape(checks, (-1, len(weights))), weights * np.vstack(powers))
+    return _Grid(axes_of(rules), weights, np.array(checks), weights * np.vstack(powers))
 
 
 def log_ratios(
@@ -145,25 +146,23 @@ def tilt(factors: Factors, marginals: Marginals) -> Tilted:
     further = np.digitize(np.abs(marginals.root[:, 1:]).max(axis=(0, 1), initial=0), FURTHER_SDS)
     shapes = {"mean": (count,), "variance": (count,) * 2, "third_cumulant": (count,) * 3}
     result = Tilted(*(np.empty((*shapes.get(name, ()), size)) for name in Tilted._fields))
-    for tier in range(len(RULES)):
-        within = np.flatnonzero(tiers == tier)
-        # A row that needs the trapezoid rule may be rough in any of its predictors.
-        own = (
-            further[within] if tier < len(FURTHER_RULES) - 1 or count == 1 else np.full(len(within), tier - 1)
-        )
-        for kind in np.flatnonzero(np.bincount(own)):
-            grid, chosen = _grid(tier, kind, count), within[own == kind]
-            step = max(CHUNK // len(grid.weights), 1)
-            for start in range(0, len(chosen), step):
-                rows = chosen[start : start + step]
-                tilted = _integrate(grid, *log_ratios(factors, marginals, rows, grid.axes))
-                for whole, part in zip(result, tilted, strict=True):
-                    whole[..., rows] = part
-                tiers[rows[tilted.roughness > 1]] += 1
+    for tier, kind in product(range(len(RULES)), range(len(FURTHER_RULES) if count > 1 else 1)):
+        if not len(chosen := np.flatnonzero((tiers == tier) & (further == kind))):
+            continue
+        grid = _grid(tier, kind, count)
+        step = max(CHUNK // len(grid.weights), 1)
+        for start in range(0, len(chosen), step):
+            rows = chosen[start : start + step]
+            tilted, own, others = _integrate(grid, *log_ratios(factors, marginals, rows, grid.axes))
+            for whole, part in zip(result, tilted, strict=True):
+                whole[..., rows] = part
+            tiers[rows[own > 1]] += 1
+            further[rows[others > 1]] = len(FURTHER_RULES) - 1
     return result
 
 
-def _integrate(grid: _Grid, log_ratio: Floats, values: Floats, power: Floats) -> Tilted:
+def _integrate(grid: _Grid, log_ratio: Floats, values: Floats, power: Floats) -> tuple[Tilted, Floats, Floats]:
+    """With the roughness in η and in the further predictors."""
     log_ratio, values = (array.reshape(len(grid.weights), -1) for array in (log_ratio, values))
     peak = log_ratio.max(axis=0)
     ratio = np.exp(log_ratio - peak)
@@ -186,7 +185,9 @@ def _integrate(grid: _Grid, log_ratio: Floats, values: Floats, power: Floats) ->
     if np.any(power < 1):
         rest = grid.weights @ (ratio * np.exp((1 - power) * below))
         log_replicate_mass = log_mass + (1 - power) * best + np.log(rest)
-    return Tilted(
+    checks = np.abs(grid.checks @ ratio)
+    own, others = checks[0] + checks[1], checks[2:].sum(axis=0)
+    tilted = Tilted(
         log_mass,
         mean,
         variance,
@@ -195,8 +196,9 @@ def _integrate(grid: _Grid, log_ratio: Floats, values: Floats, power: Floats) ->
         grid.weights @ (weighted * below) - shortfall**2,
         best + np.log(grid.weights @ (ratio * np.exp(below))),
         log_replicate_mass,
-        np.abs(grid.checks @ ratio).sum(axis=0),
+        np.maximum(own, others),
     )
+    return tilted, own, others
 
 
 def along(cubes: Floats, directions: Floats) -> Floats:
