@@ -21,7 +21,8 @@ type Span = tuple[float, float]
 
 def fewest(parameters: Parameters) -> int:
     """The number of elements from which a table pays."""
-    return FEW if np.shape(parameters.dispersion)[-1:] in ((), (1,)) else _FEW_WITH_OWN
+    shared = parameters.dispersion is None or np.shape(parameters.dispersion)[-1:] in ((), (1,))
+    return FEW if shared else _FEW_WITH_OWN
 
 
 def interpolate(exact: Callable[[Parameters], Floats], parameters: Parameters, tolerance: float) -> Floats:

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import combinations
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from gcstan.arrays import Floats, Ints, Sparse
@@ -54,7 +55,7 @@ class WithHeavyTails:
     def _joined(
         self,
         found: Floats,
-        of_counts: Callable[[Parameters], object],
+        of_counts: Callable[[Parameters], ArrayLike],
         of_prior: Callable[[CoefficientPrior, Floats], Floats],
         parameters: Parameters,
     ) -> Floats:
@@ -120,6 +121,6 @@ def derivatives(
         gradient[j], hessian[j, j] = (ahead - behind) / (2 * STEP), (ahead + behind - 2 * at(value)) / STEP**2
         hessian[0, j] = hessian[j, 0] = (at(slope, (j, 1)) - at(slope, (j, -1))) / (2 * STEP)
     for j, k in combinations(range(1, count), 2):
-        corners = sum(a * b * at(value, (j, a), (k, b)) for a in (1, -1) for b in (1, -1))
-        hessian[j, k] = hessian[k, j] = corners / (2 * STEP) ** 2
+        ahead, behind = (at(value, (j, move), (k, 1)) - at(value, (j, move), (k, -1)) for move in (1, -1))
+        hessian[j, k] = hessian[k, j] = (ahead - behind) / (2 * STEP) ** 2
     return at(value), gradient, -hessian

@@ -24,12 +24,15 @@ class Case:
     family: str = "gammacount"
     priors: dict = field(default_factory=dict)
     options: dict = field(default_factory=dict)
+    left: str = "y"
+    # Counts above this are known only to be so.
+    cap: float = np.inf
 
     def specification(self):
         """With every prior stated or free of the counts, and narrow enough for moderate counts."""
-        graph = GRAPH if "region" in self.right else None
+        formula, graph = f"{self.left} ~ {self.right}", GRAPH if "region" in self.right else None
         arguments = {"graph": graph, "family": self.family, **self.options}
-        plain = build_specification(f"y ~ {self.right}", _table(), **arguments)
+        plain = build_specification(formula, _table(), **arguments)
         priors = {label: "Normal(0, 0.3)" for own in plain.predictors for label in own.linear.labels}
         if "slopes" in self.priors:
             priors = {}
@@ -38,7 +41,7 @@ class Case:
             priors["sd"] = "PCScale(0.7, 0.05)"
         if plain.dispersion is not None:
             priors[plain.dispersion.label] = _DISPERSION_PRIORS[plain.dispersion.label]
-        return build_specification(f"y ~ {self.right}", _table(), priors=priors | self.priors, **arguments)
+        return build_specification(formula, _table(), priors=priors | self.priors, **arguments)
 
 
 def _table():
@@ -47,7 +50,7 @@ def _table():
     columns = {name: rng.permutation(np.resize(list(own), ROWS)) for name, own in levels.items()}
     columns |= {name: rng.normal(size=ROWS) for name in ("x", "z", "w")}
     # The counts are replaced before every fit.
-    return pd.DataFrame(columns).assign(y=np.arange(ROWS) % 5)
+    return pd.DataFrame(columns).assign(y=1 + np.arange(ROWS) % 5)
 
 
 # A covariate that is also a linear term takes its stated prior, not the wide one of a smooth's own line.
@@ -74,6 +77,11 @@ ZERO_FAMILIES = {
     "hurdle_gammacount": Case("x", "hurdle_gammacount", _ZERO, {"zero": "~ z"}),
     "zero_inflated_negbinomial": Case("x", "zero_inflated_negbinomial", _ZERO, {"zero": "~ z"}),
 }
+PARTS = {
+    "truncated, censored": Case("x + (1|g)", left="y | trunc(lb=1, ub=12)", cap=6),
+    "dispersion": Case("x", options={"dispersion": "~ z + s(z, k=5)"}),
+}
+HEAVY_TAILS = {"StudentT": Case("x + z + (1|g)", priors={"x": "StudentT(3, 0, 0.2)"})}
 # Nothing is left to be learnt from the counts, since that would make the prior depend on them.
 SHRINKAGE_PRIORS = {
     "NCG": "NCG(order=4, c=1.0, phi=0.05)",
@@ -93,8 +101,9 @@ CASES = {
     | ALL_COVARIANCES
     | PLAIN_FAMILIES
     | ZERO_FAMILIES
+    | PARTS
     | {"jittered, Lasso": shrunk("jittered")["Lasso"]}
     | shrunk("gammacount"),
-    "laplace": TERMS | COVARIANCES | PLAIN_FAMILIES | JITTERED,
+    "laplace": TERMS | COVARIANCES | PLAIN_FAMILIES | JITTERED | ZERO_FAMILIES | PARTS | HEAVY_TAILS,
     "gibbs": JITTERED | shrunk("jittered"),
 }

@@ -25,9 +25,12 @@ def simulate(spec, simulations, seed):
     return truth.coefficients[0, chosen], truth.hyperparameters[0, chosen], counts[chosen]
 
 
-def with_counts(spec, counts):
+def with_counts(spec, counts, cap=np.inf):
     """Only the likelihood changes, so no prior can learn from the counts."""
-    return replace(spec, likelihood=replace(spec.likelihood, counts=counts, low=counts, high=counts))
+    low, high = np.minimum(counts, cap + 1), np.where(counts > cap, spec.likelihood.ub, counts)
+    return replace(
+        spec, likelihood=replace(spec.likelihood, counts=np.minimum(counts, cap), low=low, high=high)
+    )
 
 
 def fits(specs, method, thinning, seed):
@@ -55,13 +58,13 @@ def quantities(spec, coefficients, values):
     return columns
 
 
-def ranks(spec, method, simulations, *, thinning, seed, source=None):
+def ranks(spec, method, simulations, *, thinning, seed, source=None, cap=np.inf):
     """Simulations × quantities: how many of the KEPT draws lie below the truth.
 
     The counts come from ``source``, which is the fitted model unless a test wants the two to differ.
     """
     coefficients, values, counts = simulate(spec if source is None else source, simulations, seed)
-    specs = [with_counts(spec, own) for own in counts]
+    specs = [with_counts(spec, own, cap) for own in counts]
     rows = []
     for i, draws in enumerate(fits(specs, method, thinning, seed)):
         both = quantities(

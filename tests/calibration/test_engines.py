@@ -22,9 +22,9 @@ PAIRS = [(method, name) for method, cases in CASES.items() for name in cases]
 LEVEL = 0.05 / len(PAIRS)
 
 
-def calibrate(method, name, spec, source=None):
+def calibrate(method, name, spec, source=None, cap=np.inf):
     seed = zlib.crc32(f"{method} {name}".encode())
-    table = ranks(spec, method, SIMULATIONS, thinning=THINNING[method], seed=seed, source=source)
+    table = ranks(spec, method, SIMULATIONS, thinning=THINNING[method], seed=seed, source=source, cap=cap)
     p_values = adjusted_p_values(table)
     quantity, test = p_values.idxmin()
     print(f"\n| {method} | {name} | {len(table)} | {p_values.min():.2g} | {test} of {quantity} |")
@@ -33,7 +33,8 @@ def calibrate(method, name, spec, source=None):
 
 @pytest.mark.parametrize(("method", "name"), PAIRS)
 def test_ranks_are_uniform(method, name):
-    p_values = calibrate(method, name, CASES[method][name].specification())
+    case = CASES[method][name]
+    p_values = calibrate(method, name, case.specification(), cap=case.cap)
     assert p_values.min() > LEVEL, p_values.nsmallest(5)
 
 

@@ -33,7 +33,7 @@ def log_joint(spec, points):
 
 
 def exact(fit, count=8000):
-    """Means and sds in the order of `unconstrained`, log p(y), and each row's log CPO."""
+    """Means and sds as in `unconstrained`, log p(y), and each row's log CPO and mean log-likelihood."""
     points, rng = unconstrained(fit), np.random.default_rng(0)
     mean, covariance = points.mean(axis=0), np.cov(points.T)
     for size in (count // 4, count):
@@ -45,7 +45,7 @@ def exact(fit, count=8000):
         mean, covariance = weights @ points, np.cov(points.T, aweights=weights)
     moments = pd.DataFrame({"mean": mean, "sd": np.sqrt(covariance.diagonal())})
     log_cpo = -special.logsumexp(-rows, axis=0, b=weights[:, None])
-    return moments, special.logsumexp(log_weights) - np.log(count), log_cpo
+    return moments, special.logsumexp(log_weights) - np.log(count), log_cpo, weights @ rows
 
 
 def errors(fit, moments):

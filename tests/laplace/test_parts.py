@@ -56,21 +56,21 @@ CASES = {
 def test_moments_evidence_and_cpo_are_the_exact_posteriors(name):
     zeros, options = CASES[name]
     fit = laplace("y | weights(n) ~ x", table(zeros=zeros), **options)
-    moments, evidence, log_cpo = exact(fit)
+    moments, evidence, log_cpo, mean_log_likelihood = exact(fit)
     assert fit.trustworthy
     assert np.less(errors(fit, moments), 0.08).all()
     assert fit.draws.facts["log_marginal_likelihood"] == pytest.approx(evidence, abs=0.08)
     assert fit.draws.pointwise.log_cpo == pytest.approx(log_cpo, abs=0.05)
+    assert fit.draws.pointwise.mean_log_likelihood == pytest.approx(mean_log_likelihood, abs=0.03)
 
 
-def test_terms_in_every_predictor_give_the_criteria_of_their_own_draws():
+def test_terms_in_every_predictor_give_the_cpo_and_pit_of_their_own_draws():
     data = panel(4, 400, alpha=0.4, level=6).assign(y=lambda data: data["y"] * (data.index % 4 > 0))
     options = {"family": "hurdle_negbinomial", "zero": "~ s(z, k=6)", "dispersion": "~ (1|g)"}
     fit = laplace("y ~ x + mrf(region)", data, graph=lattice(4), **options)
     own = fit.draws.pointwise
     drawn = from_draws(RowDraws.fitted(fit.specification, fit.draws.take(np.arange(1000))), pit=True)
     assert own.log_cpo.sum() == pytest.approx(drawn.log_cpo.sum(), abs=1)
-    assert own.mean_log_likelihood.sum() == pytest.approx(drawn.mean_log_likelihood.sum(), abs=1)
     assert np.abs(own.pit_low - drawn.pit_low).max() < 0.015
 
 

@@ -71,7 +71,7 @@ def test_whole_fits_under_other_priors_are_the_tables_rows(fit):
         assert ((table.loc[spellings, summary.index] - summary["mean"]).abs() < 0.1 * summary["sd"]).all()
         assert other.pit().between(0, 1).all()
     with pytest.raises(ModelError, match='method="nuts"'):
-        fit.under_priors({"z": ["Normal(0, 1)", "StudentT(3, 0, 1)"]})
+        fit.under_priors({"slopes": ["Normal(0, 1)", "Horseshoe()"]})
 
 
 def test_the_default_is_the_part_of_the_papers_grid_that_applies(fit):

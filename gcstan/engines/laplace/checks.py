@@ -119,9 +119,8 @@ def _departures(propagation: Propagation, sweep: Sweep) -> tuple[float, float]:
     sample = resample(cumulants + 1e-300, SAMPLED_ROWS, np.random.default_rng(0))
     chosen = np.unique([*np.argsort(pooled)[-SUSPECTS:], *np.argsort(cumulants)[-SUSPECTS:], *sample])
     axes, rows = np.divmod(chosen, size)
-    designs = (latent.stacked_design[j * size + rows].toarray() for j in range(count))
-    directions = sum(whitener[axes, j, rows][:, None] * design for j, design in enumerate(designs))
-    of_rows = np.array(list(map(skewness, np.asarray(directions))))
+    designs = np.array([latent.stacked_design[j * size + rows].toarray() for j in range(count)])
+    of_rows = np.array(list(map(skewness, np.einsum("ij,jik->ik", whitener[axes, :, rows], designs))))
     linear = np.zeros((len(latent.pattern.dense), latent.size))
     linear[:, latent.pattern.dense] = latent.prior.to_reported
     largest = np.abs([*of_rows, *map(skewness, linear)]).max()

@@ -96,10 +96,8 @@ class Clusters:
         first_order, own_squares = np.zeros(len(self._columns)), 0.0
         step = CHUNK // (len(ALONG.nodes) * len(weights))
         for part in (slice(start, start + step) for start in range(0, len(self.rows), step)):
-            z = [
-                sum((rest[j, k, part] * across[k] for k in range(j + 1)), rho[part] * ALONG.nodes[:, None])
-                for j, rho in enumerate(correlations)
-            ]
+            middles = correlations[:, None, part] * ALONG.nodes[:, None]
+            z = [small.affine(own, rest[j, :, part], across, range(j + 1)) for j, own in enumerate(middles)]
             logs = log_ratios(latent.factors, marginals, self.rows[part], z)[0]
             logs = logs.reshape(len(weights), *logs.shape[-2:])
             ratios = np.tensordot(weights, np.exp(logs - logs.max(axis=(0, 1))), 1) + 1e-300

@@ -125,12 +125,11 @@ def log_ratios(
     factors: Factors, marginals: Marginals, rows: Ints, z: Sequence[Floats]
 ) -> tuple[Floats, Floats, Floats]:
     """At these nodes: the log of likelihood over site, the log-likelihood, and the power it is taken to."""
-    part, order, links, site = factors.take(rows), marginals.order, [], 0.0
+    part, order, site = factors.take(rows), marginals.order, np.zeros(1)
     mean, root, slope, leverage = (array.take(rows, axis=-1) for array in marginals[:4])
+    links = [small.affine(mean[j], root[j], z, order[: order.index(j) + 1]) for j in range(len(z))]
     for j, own in enumerate(z):
-        links.append(sum((root[j, k] * z[k] for k in order[: order.index(j) + 1]), mean[j]))
-        pull = sum((-leverage[j, k] * z[k] for k in range(j)), slope[j])
-        site = site + own * (pull - leverage[j, j] * (own / 2))
+        site = site + own * (small.affine(slope[j], -leverage[j], z, range(j)) - leverage[j, j] * (own / 2))
     values = np.maximum(part.log_likelihood_many(marginals.parameters(links)), -1e100)
     power = np.minimum(part.weights, 1)
     return power * values - site, values, power
@@ -161,7 +160,9 @@ def tilt(factors: Factors, marginals: Marginals) -> Tilted:
     return result
 
 
-def _integrate(grid: _Grid, log_ratio: Floats, values: Floats, power: Floats) -> tuple[Tilted, Floats, Floats]:
+def _integrate(
+    grid: _Grid, log_ratio: Floats, values: Floats, power: Floats
+) -> tuple[Tilted, Floats, Floats]:
     """With the roughness in η and in the further predictors."""
     log_ratio, values = (array.reshape(len(grid.weights), -1) for array in (log_ratio, values))
     peak = log_ratio.max(axis=0)

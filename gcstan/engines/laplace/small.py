@@ -1,5 +1,7 @@
 """Algebra on one tiny matrix a row, with the rows on the last axis. LAPACK would take a call for each."""
 
+from collections.abc import Iterable, Sequence
+
 import numpy as np
 
 from gcstan.arrays import Floats
@@ -10,7 +12,7 @@ def times(array: Floats, vectors: Floats) -> Floats:
     total = array[..., 0, :] * vectors[0]
     for j in range(1, len(vectors)):
         total += array[..., j, :] * vectors[j]
-    return total
+    return np.asarray(total)
 
 
 def product(left: Floats, right: Floats) -> Floats:
@@ -57,3 +59,10 @@ def inverse(lower: Floats) -> Floats:
         if j:
             result[j, :j] = -result[j, j] * times(transposed(result[:j, :j]), lower[j, :j])
     return result
+
+
+def affine(start: Floats, slopes: Floats, z: Sequence[Floats], among: Iterable[int]) -> Floats:
+    """start + Σ slopes[k]·z[k], for nodes z that broadcast."""
+    for k in among:
+        start = start + slopes[k] * z[k]
+    return start
