@@ -70,7 +70,7 @@ def test_terms_in_every_predictor_give_the_cpo_and_pit_of_their_own_draws():
     fit = laplace("y ~ x + mrf(region)", data, graph=lattice(4), **options)
     own = fit.draws.pointwise
     drawn = from_draws(RowDraws.fitted(fit.specification, fit.draws.take(np.arange(1000))), pit=True)
-    assert own.log_cpo.sum() == pytest.approx(drawn.log_cpo.sum(), abs=1)
+    assert own.log_cpo == pytest.approx(drawn.log_cpo, rel=0.03)
     assert np.abs(own.pit_low - drawn.pit_low).max() < 0.015
 
 
