@@ -6,8 +6,6 @@ uncertain shared coefficient, and the product of a cluster's departures is integ
 (the factorised correction of Cseke and Heskes 2011).
 """
 
-from functools import reduce
-from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +48,8 @@ class Clusters:
         pattern, replicates = latent.pattern, np.maximum(latent.factors.weights, 1)
         self._starts = np.arange(len(whitener))[:, None] * len(replicates)
         self.rows: Ints = np.flatnonzero(small.norm(cubes) * replicates > LEAST_SKEWNESS)
-        design = reduce(add, (pattern.sparse_design[rows] for rows in self._starts + self.rows))
+        first, *others = (pattern.sparse_design[rows] for rows in self._starts + self.rows)
+        design = sum(others, first)
         shared = np.bincount(
             design.indices, replicates[self.rows].repeat(np.diff(design.indptr)), latent.size
         )

@@ -1,13 +1,14 @@
 """Each row's tilted distribution: its Gaussian marginal, with the true likelihood in place of its site."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, reduce
+from functools import cache
 from itertools import product
 from math import factorial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import hermite_e
+from scipy.linalg import khatri_rao
 
 from gcstan.arrays import Floats, Ints
 from gcstan.engines.laplace import small
@@ -103,7 +104,10 @@ def axes_of(rules: Sequence[Rule], trailing: int = 1) -> list[Floats]:
 
 def weights_of(rules: Sequence[Rule]) -> Floats:
     """For those axes, flat."""
-    return reduce(np.kron, [rule.weights for rule in reversed(rules)], np.ones(1))
+    weights: Floats = np.ones(1)
+    for rule in rules:
+        weights = np.outer(rule.weights, weights).ravel()
+    return weights
 
 
 @cache
@@ -115,9 +119,7 @@ def _grid(tier: int, further: int, count: int) -> _Grid:
         for j, rule in enumerate(rules)
         for check in rule.checks
     ]
-    powers = [
-        power.reshape(-1, len(weights)) for power in (z, z * z[:, None], z * z[:, None] * z[:, None, None])
-    ]
+    powers = [z, khatri_rao(z, z), khatri_rao(z, khatri_rao(z, z))]
     return _Grid(axes_of(rules), weights, np.array(checks), weights * np.vstack(powers))
 
 
