@@ -11,6 +11,8 @@ from gcstan.families.base import Counts, Distribution, LogProbability, Parameter
 
 # Terms that lie this far below another, on the log scale, are left out.
 DEPTH = 33.0
+# So few terms cost less than asking whether they are needed.
+_FEW = 16
 # Sums are padded to one of these lengths. A longer one is its ends and an integral.
 _LENGTHS = np.array([1, 2, 4, 8, 16, 24, 32, 48, 64, 96, 128])
 # Σ f(k) over k ≥ 0 is the integral from −½, and these multiples of f(k) − f(−1 − k) for k = 0 to 3. They are
@@ -46,8 +48,8 @@ class SummedDistribution(Distribution):
         if positive.any():
             found[:, positive] = _complement(self.log_pmf(0.0, parameters.at(positive), derivatives))
         if summed.any():
-            sums = self._sums(pick(low, summed), pick(high, summed), parameters.at(summed), derivatives)
-            found[:, summed] = sums[:3]
+            ends = pick(low, summed), pick(high, summed)
+            found[:, summed] = self._by_shorter_sum(*ends, parameters.at(summed), derivatives)
         return LogProbability(*found) if derivatives else LogProbability(found[0])
 
     def mean(self, parameters: Parameters, low: Counts = 0.0, high: Counts = np.inf) -> Floats:
@@ -59,6 +61,23 @@ class SummedDistribution(Distribution):
         if summed.any():
             mean[summed] = self._sums(pick(low, summed), pick(high, summed), parameters.at(summed), False)[3]
         return mean
+
+    def _by_shorter_sum(self, low: Floats, high: Floats, parameters: Parameters, derivatives: bool) -> Floats:
+        """Truncation often rules out only a few small counts and a negligible tail. Then those are summed."""
+        mean = np.round(np.exp(parameters.eta))
+        rows = np.flatnonzero((low <= np.minimum(mean + 1, _FEW)) & (high > np.maximum(mean, low) + _FEW))
+        if np.any(high[rows] < np.inf):
+            start, end = np.maximum(mean, low)[rows], np.minimum(high[rows], 1e300)
+            terms = self.log_pmf(np.array([start, end]), _chosen(parameters, rows)).value
+            rows = rows[terms[1] + np.log(end - start) < terms[0] - DEPTH]
+        found = np.full((3, len(low)), -np.inf)
+        found[:, rows], rows = 0, rows[low[rows] > 0]
+        below = self._sums(np.zeros(len(rows)), low[rows] - 1, _chosen(parameters, rows), derivatives)
+        found[:, rows] = _complement(LogProbability(*below[:3]))
+        # A small complement has lost digits.
+        rows = np.flatnonzero(~(found[0] > -2))
+        found[:, rows] = self._sums(low[rows], high[rows], _chosen(parameters, rows), derivatives)[:3]
+        return found
 
     def _sums(self, low: Floats, high: Floats, parameters: Parameters, derivatives: bool) -> Floats:
         """For flat arrays: the range's log probability, its two derivatives and its mean."""
@@ -76,7 +95,7 @@ class SummedDistribution(Distribution):
 
     def _last_needed(self, start: Floats, end: Floats, parameters: Parameters) -> Floats:
         """The count on the way from ``start`` to ``end`` at which the terms have become negligible."""
-        last, rows = end.copy(), np.flatnonzero(np.abs(end - start) > 16)
+        last, rows = end.copy(), np.flatnonzero(np.abs(end - start) > _FEW)
         reaches = np.array([0.0, 8, 16, 32, 64])[:, None]
         while len(rows):
             way = end[rows] - start[rows]
@@ -134,6 +153,11 @@ def _constants() -> tuple[Floats, Floats, Floats, Floats]:
     nodes, weights = np.polynomial.legendre.leggauss(_NODES)
     steps = np.arange(len(ends), dtype=float)
     return steps[:, None], ends[:, None], (nodes[:, None] + 1) / 2, weights[:, None] / 2
+
+
+def _chosen(parameters: Parameters, rows: Ints) -> Parameters:
+    """Unlike ``of_rows``, it may choose none of one."""
+    return Parameters._make(None if values is None else values[rows] for values in parameters)
 
 
 def _complement(event: LogProbability) -> Floats:

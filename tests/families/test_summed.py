@@ -103,9 +103,29 @@ def test_stan_matches_python_across_the_switches_between_their_rules(base):
 @both
 def test_the_total_is_one_and_the_mean_is_exp_eta(base):
     _, eta, dispersion = random_points(base, 2, 400)
-    parameters, far = Parameters(eta, dispersion), 1e12
-    assert error(np.exp(distribution(base).log_between(0.0, far, parameters).value), 1) < 1e-9
-    np.testing.assert_allclose(distribution(base).mean(parameters, 0.0, far), np.exp(eta), rtol=1e-9)
+    family, parameters, cut = distribution(base), Parameters(eta, dispersion), np.round(np.exp(eta)) + 17
+    halves = [family.log_between(*ends, parameters).value for ends in ((0.0, cut), (cut + 1, np.inf))]
+    assert error(np.exp(halves).sum(axis=0), 1) < 1e-9
+    np.testing.assert_allclose(family.mean(parameters, 0.0, 1e12), np.exp(eta), rtol=1e-9)
+
+
+@both
+@pytest.mark.parametrize("rows", [1, 300])
+def test_any_range_is_the_plain_sum_of_its_terms(base, rows):
+    rng, family = np.random.default_rng(7), distribution(base)
+    parameters = Parameters(rng.uniform(-5, 3, rows), np.exp(rng.uniform(-4, 3, rows)))
+    low = rng.choice([0.0, 1, 2, 5, 30], rows)
+    high, counts = low + rng.choice([-1, 0, 3, 25, 200, np.inf], rows), np.arange(1200.0)[:, None]
+    terms = family.log_pmf(counts, parameters, True)
+    inside = np.where((low <= counts) & (counts <= high), terms.value, -np.inf)
+    shares, possible = special.softmax(inside, axis=0), low <= high
+    slope = np.sum(shares * terms.slope, axis=0)
+    curvature = np.sum(shares * (terms.curvature + (terms.slope - slope) ** 2), axis=0)
+    found = np.array(family.log_between(low, high, parameters, True))
+    assert np.all(found[0, ~possible] == -np.inf)
+    expected = (special.logsumexp(inside, axis=0), slope, curvature)
+    for one, other, tolerance in zip(found, expected, (1e-9, 1e-7, 1e-5), strict=True):
+        np.testing.assert_allclose(one[possible], other[possible], rtol=tolerance, atol=tolerance)
 
 
 @both
