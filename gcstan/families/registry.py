@@ -8,6 +8,7 @@ from gcstan.families import kinds
 from gcstan.families.base import Base, Distribution
 from gcstan.families.interpolated import Interpolated
 from gcstan.families.wrappers import ZeroInflated, hurdle
+from gcstan.priors.base import Role
 from gcstan.record import Record
 
 LINKS = ("mean", "rate")
@@ -50,6 +51,11 @@ class Family(Record):
     def dispersion(self) -> str | None:
         """The label of the dispersion parameter, if there is one."""
         return None if self.kind.parameter is None else self.kind.parameter.label
+
+    @property
+    def role(self) -> Role | None:
+        """That parameter's role, which says where the counts are Poisson."""
+        return None if self.kind.parameter is None else self.kind.parameter.role
 
     @property
     def models_rate(self) -> bool:

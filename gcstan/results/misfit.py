@@ -95,14 +95,16 @@ def _heavier(family: Family) -> str:
 def _too_wide(residuals: _Residuals) -> str:
     family = residuals.family
     either = f"{_instead(family, 'gammacount')} or " if family.dispersion is None else ""
-    verdict = f"The counts are over-dispersed beyond what this model allows. Try {either}{_heavier(family)}."
+    linear = f" or {_instead(family, 'negbinomial1')}" if family.role == "alpha" else ""
+    remedy = either + _heavier(family) + linear
+    verdict = f"The counts are over-dispersed beyond what this model allows. Try {remedy}."
     return verdict if residuals.spread > 0 else ""
 
 
 def _too_narrow(residuals: _Residuals) -> str:
-    remedy, parameter = _instead(residuals.family, "gammacount"), residuals.family.kind.parameter
-    if parameter and parameter.role == "alpha":
-        remedy = f"a wider prior on {parameter.label}, or {_DISPERSION_FORMULA}"
+    remedy = _instead(family := residuals.family, "gammacount")
+    if family.role == "alpha":
+        remedy = f"a wider prior on {family.dispersion}, or {_DISPERSION_FORMULA}"
     verdict = f"The counts are under-dispersed beyond what this model allows. Try {remedy}."
     return verdict if residuals.spread < 0 else ""
 
@@ -119,9 +121,20 @@ def _trend(residuals: _Residuals) -> str:
     noise = np.sqrt(max(2.0, float(squares.var() / squares.mean() ** 2)) / len(residuals.positions))
     if abs(change) < max(_CLEAR * noise, np.log(_VARIANCE_FACTOR)):
         return ""
-    pace, other = ("faster", "negbinomial") if change > 0 else ("more slowly", "gammacount")
-    remedy = _instead(family, other, _DISPERSION_FORMULA)
+    pace, remedy = "faster", _instead(family, "negbinomial", _DISPERSION_FORMULA)
+    if change < 0:
+        pace, remedy = "more slowly", _flatter(family, residuals.parameters)
     return f"The counts' variance grows {pace} with their mean than this model allows. Try {remedy}."
+
+
+def _flatter(family: Family, parameters: Parameters) -> str:
+    """Only negbinomial1 keeps the variance a multiple of the mean down to small means."""
+    linear = _instead(family, "negbinomial1")
+    if family.role == "shape":
+        return f"{linear} or {_instead(family, 'gammacount')}"
+    if family.role == "alpha" and np.median(np.asarray(parameters.dispersion)) < 1:
+        return f"{linear}, or {_DISPERSION_FORMULA}"
+    return _DISPERSION_FORMULA if family.role in ("alpha", "excess") else _instead(family, "gammacount")
 
 
 def _tails(residuals: _Residuals) -> str:

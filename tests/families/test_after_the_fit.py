@@ -71,6 +71,15 @@ def test_a_prior_for_the_dispersions_intercept_is_sent_to_the_parameter(family):
         gcstan.Model(FORMULA, simulated(family), family=family, dispersion="~ x", priors=priors)
 
 
+@pytest.mark.parametrize("family", ["gammacount", "compoisson", "negbinomial"])
+def test_a_variance_in_proportion_to_the_mean_is_sent_to_negbinomial1(family):
+    rng = np.random.default_rng(2)
+    x = rng.normal(size=1500)
+    data = pd.DataFrame({"x": x, "y": rng.negative_binomial(np.exp(0.5 + 1.3 * x) / 5, 1 / 6)})
+    fit = gcstan.fit("y ~ x", data, family=family, method="laplace", seed=1, progress=False)
+    assert 'family="negbinomial1"' in fit.verdicts.fit
+
+
 def test_nu_leans_to_poisson_beside_an_effect_for_each_row():
     model = gcstan.Model("y ~ (1|row)", simulated("compoisson").assign(row=range(400)), family="compoisson")
     assert repr(model.specification.dispersion.prior) == "PCDispersion(5)"
