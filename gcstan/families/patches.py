@@ -26,7 +26,7 @@ _TO_POWERS = [
 
 
 class Patches:
-    """Two functions on the square |x|, |y| < ``reach``. No value depends on what was asked for before.
+    """Two functions on the ``box`` between two corners. No value depends on what was asked for before.
 
     ``exact`` takes flat x and y and gives a row for each function. ``tolerance`` gives, at one point, the
     size below which each function's last Chebyshev coefficients must lie.
@@ -36,12 +36,13 @@ class Patches:
         self,
         exact: Callable[[Floats, Floats], Floats],
         tolerance: Callable[[float, float], Floats],
-        reach: float,
+        box: tuple[tuple[float, float], tuple[float, float]],
     ) -> None:
         self._exact, self._tolerance, self._lock = exact, tolerance, Lock()
         # A border of cells stands for all that lies outside. Like a rough cell, it has patch 0, which is NaN.
-        self._corner, self._across = -reach - _SIDE, round(2 * reach / _SIDE) + 2
-        self._first = np.pad(np.full((self._across - 2,) * 2, -1), 1).ravel()
+        low, high = np.array(box)
+        self._corner, self._cells = low - _SIDE, np.round((high - low) / _SIDE).astype(int) + 2
+        self._first = np.pad(np.full(self._cells - 2, -1), 1).ravel()
         self._splits = np.ones((2, len(self._first)), dtype=int)
         # (Patch, power of y) × (power of x, function).
         self._powers = np.full((_TERMS[1], 2 * _TERMS[0]), np.nan)
@@ -70,9 +71,9 @@ class Patches:
 
     def _locate(self, points: Floats) -> tuple[Ints, Floats, Ints]:
         """Each point's patch, its place there between −1 and 1, and the splits of its cell along x."""
-        place = np.fmin(np.fmax((points - self._corner) / _SIDE, 0), self._across - 1)
+        place = np.fmin(np.fmax((points - self._corner[:, None]) / _SIDE, 0), self._cells[:, None] - 1)
         whole = place.astype(int)
-        cell = whole[0] * self._across + whole[1]
+        cell = whole[0] * self._cells[1] + whole[1]
         if (missing := self._first.take(cell) < 0).any():
             self._add(np.unique(cell[missing]))
         splits = self._splits.take(cell, axis=1)
@@ -107,7 +108,7 @@ class Patches:
 
     def _fit(self, cell: int) -> Floats:
         """The cell's rows of coefficients, after halving its patches along each axis that needs it."""
-        corner = self._corner + _SIDE * np.array(divmod(cell, self._across))
+        corner = self._corner + _SIDE * np.array(divmod(cell, self._cells[1]))
         tolerance, splits = self._tolerance(*corner)[:, None, None, None], np.ones(2, dtype=int)
         while splits.prod() <= _MOST_PATCHES:
             x, y = (

@@ -199,10 +199,10 @@ def test_patches_refine_where_they_must_and_do_not_depend_on_their_history():
         return np.array([np.sin(9 * x) * np.cos(5 * y), np.maximum(x - 1.7, 0)])
 
     x, y = np.random.default_rng(6).uniform(-2.2, 2.2, (2, 3000))
-    one, other = (Patches(exact, lambda *_: np.full(2, 1e-9), reach=2) for _ in range(2))
+    one, other = (Patches(exact, lambda *_: np.full(2, 1e-9), ((-2, -1), (2, 2))) for _ in range(2))
     found = one(x, y, True)
-    # Outside the square, and in the cells with the kink.
-    off = (x < -2) | (x > 1.5) | (np.abs(y) > 2)
+    # Outside the box, and in the cells with the kink.
+    off = (x < -2) | (x > 1.5) | (y < -1) | (y > 2)
     assert np.array_equal(np.isnan(found[0]), off)
     expected = np.array([*exact(x, y), 9 * np.cos(9 * x) * np.cos(5 * y), -81 * exact(x, y)[0]])
     assert np.all(np.abs(found - expected)[:, ~off].max(axis=1) < [1e-9, 1e-9, 1e-6, 1e-4])

@@ -164,7 +164,8 @@ def _tolerance(eta: float, log_nu: float) -> Floats:
     return 1e-10 * np.array([np.sqrt(1 + np.exp(eta + log_nu)), 1])
 
 
-_TABLE = Patches(lambda eta, log_nu: _exact(eta, log_nu)[:2], _tolerance, reach=24)
+# In η and log ν. At a larger ν most cells would prove too rough, and the exact sums are short.
+_TABLE = Patches(lambda eta, log_nu: _exact(eta, log_nu)[:2], _tolerance, box=((-24, -16), (24, 4)))
 
 
 def _draws(log_centre: Floats, nu: Floats, sd: Floats, rng: np.random.Generator) -> Floats:
