@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from gcstan.arrays import Floats, Sparse
-from gcstan.results.quantities import quantity
+from gcstan.results.quantities import is_straight, quantity
 from gcstan.results.rows import Links, RowDraws
 
 # Draws at which the expansion is held against the truth.
@@ -60,15 +60,19 @@ class Expansion:
         last = sparse.csr_array((weights @ self._by_dispersion)[:, None])
         return sparse.hstack([sum(parts[1:], parts[0]), last], format="csr")
 
+    @np.errstate(all="ignore")
     def pilot(self) -> tuple[Floats, Floats]:
         """Under a few draws, the true change from `level` and the expansion's, each as draws × rows."""
         few = self.rows.thinned(_PILOT_DRAWS)
         logs = np.log(few.specification.dispersion_in(few.values))
         moves = np.ascontiguousarray((few.coefficients - self.rows.coefficients.mean(axis=0)).T)
         changes = {name: (design @ moves).T for name, design in few.designs.items()}
-        with np.errstate(all="ignore"):
-            linear = sum(slope * changes[name] for name, slope in self._slopes.items())
-            if self._by_dispersion.any():
-                linear = linear + (logs - self._centre) * self._by_dispersion
-            links = {name: change + self.rows.mean_links[name] for name, change in changes.items()}
-            return self._at(links, logs) - self.level, np.asarray(linear)
+        linear = sum(slope * changes[name] for name, slope in self._slopes.items())
+        if self._by_dispersion.any():
+            linear = linear + (logs - self._centre) * self._by_dispersion
+        true = np.array(linear)
+        # Families are quickest with one dispersion at a time.
+        for draw in range(0 if is_straight(self.rows, self.kind) else len(logs)):
+            links = {name: change[draw] + self.rows.mean_links[name] for name, change in changes.items()}
+            true[draw] = self._at(links, logs[draw]) - self.level
+        return true, np.asarray(linear)

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 
 from gcstan.arrays import Floats, Ints, Mask, Sparse
 from gcstan.results.expansion import Expansion
-from gcstan.results.quantities import is_log_linear
+from gcstan.results.quantities import is_straight
 from gcstan.results.rows import RowDraws, combine
 from gcstan.results.tables import describe, levels
 from gcstan.threads import in_threads, row_ranges
@@ -25,7 +25,7 @@ def figures(rows: RowDraws, kind: str, prob: float, thresholds: Floats) -> Float
     """As `estimate.figures`, for rows with exposure and with no new group or time."""
     expansion, size = Expansion(rows, kind), len(rows.data)
     level, usable = expansion.level, np.isfinite(expansion.level)
-    if expansion.logged and not is_log_linear(rows, kind):
+    if not is_straight(rows, kind):
         true, linear = expansion.pilot()
         usable &= np.linalg.norm(true - linear, axis=0) <= _BENT * np.linalg.norm(linear, axis=0)
         level = level + (true - linear).mean(axis=0)

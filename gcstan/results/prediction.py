@@ -13,7 +13,7 @@ from gcstan.results.quantities import all_draws, copy_numbers, predicted
 from gcstan.results.rows import RowDraws
 from gcstan.results.subgroups import By, Subgroups, subgroups
 from gcstan.results.tables import columns, number
-from gcstan.results.totals import EXACT_VALUES, Weighted, added_up, memberships, totals
+from gcstan.results.totals import Weighted, added_up, memberships, most_exact_rows, totals
 
 # The kinds that grow with the exposure, and add up. The others are averaged.
 _AMOUNTS = ("mean", "rate", "count")
@@ -57,8 +57,12 @@ def _by_row(rows: RowDraws, kind: str, per: float | None, threshold: float) -> E
 
 def _figures(rows: RowDraws, kind: str, positions: Ints, prob: float, thresholds: Floats) -> Floats:
     found = np.full((len(positions), len(columns(prob)) + 1), np.nan)
-    most = many_counts.SIMULATED_VALUES if kind == "count" else EXACT_VALUES
-    if len(positions) * len(rows.coefficients) > most:
+    most = (
+        many_counts.SIMULATED_VALUES / len(rows.coefficients)
+        if kind == "count"
+        else most_exact_rows(rows, kind)
+    )
+    if len(positions) > most:
         usual = ~(rows.empty | rows.unseen)[positions]
         own = rows.take(positions[usual])
         if kind == "count":

@@ -22,6 +22,11 @@ def is_log_linear(rows: RowDraws, kind: str) -> bool:
     return kind in ("rate", "dispersion") or (kind == "mean" and rows.likelihood.has_plain_mean)
 
 
+def is_straight(rows: RowDraws, kind: str) -> bool:
+    """Whether the quantity or its log is linear in the draws, and so needs no family."""
+    return kind == "link" or is_log_linear(rows, kind)
+
+
 def predicted(
     rows: RowDraws, kind: str, positions: Ints, repeats: Ints | None = None
 ) -> Iterator[tuple[slice, Floats]]:

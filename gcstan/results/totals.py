@@ -14,12 +14,12 @@ from scipy import sparse
 from gcstan import limits
 from gcstan.arrays import Floats, Ints, Mask, Sparse
 from gcstan.results.expansion import Expansion
-from gcstan.results.quantities import predicted
+from gcstan.results.quantities import is_straight, predicted
 from gcstan.results.rows import RowDraws, combine
 from gcstan.results.subgroups import Subgroups
 
-# Up to so many draws × distinct rows, every value is computed.
-EXACT_VALUES = 100_000_000
+# Up to so many draws × distinct rows, every value is computed. One that needs the family costs so much more.
+EXACT_VALUES, _FAMILY_COST = 100_000_000, 10
 # The sample's error in each draw, as a share of the sum's posterior sd. Little of it is common to the draws.
 TOLERANCE = 0.01
 _FEWEST_SAMPLED = 2
@@ -30,6 +30,10 @@ class Weighted(NamedTuple):
     weights: Floats
 
 
+def most_exact_rows(rows: RowDraws, kind: str) -> float:
+    return EXACT_VALUES / len(rows.coefficients) / (1 if is_straight(rows, kind) else _FAMILY_COST)
+
+
 def totals(parts: Sequence[Weighted], groups: Subgroups, kind: str = "mean", *, calls: int = 1) -> Floats:
     """Draws × subgroups, summed over versions of the same rows, which have exposure.
 
@@ -38,7 +42,7 @@ def totals(parts: Sequence[Weighted], groups: Subgroups, kind: str = "mean", *, 
     first, size = parts[0].rows, len(groups.labels)
     count = len(first.coefficients)
     limits.require_draws(count, size, "subgroups", "Ask for fewer subgroups.")
-    most_rows = EXACT_VALUES / (count * len(parts) * calls)
+    most_rows = most_exact_rows(first, kind) / (len(parts) * calls)
     if np.count_nonzero(parts[0].weights) <= most_rows or first.has_at_most(most_rows):
         return _exact(parts, groups, kind)
     expansions = [Expansion(part.rows, kind) for part in parts]

@@ -47,8 +47,8 @@ def as_large(monkeypatch):
             return quantities.predicted(rows, kind, positions, *rest)
 
         with monkeypatch.context() as patch:
+            patch.setattr(totals, "EXACT_VALUES", 0)
             for module in (totals, prediction):
-                patch.setattr(module, "EXACT_VALUES", 0)
                 patch.setattr(module, "predicted", counted)
             patch.setattr(many_counts, "SIMULATED_VALUES", 0)
             return ask(), sum(taken)
