@@ -54,12 +54,19 @@ def test_a_billion_observations_go_through_every_method(heavy, tmp_path):
     arguments = {
         "effect": ["mrf(region)"],
         "effect_draws": ["mrf(region)"],
+        "predict": [None, "count", "region"],
+        "means": ["x"],
+        "contrasts": ["x", "region"],
+        "attributable": [{"x": 0}],
+        "score": [frequency_table(1e9)],
+        "test": ["mrf(region)"],
         "sensitivity": [grid],
         "cross_validate": [2],
         "report": [tmp_path / "report.html"],
         "save": [tmp_path / "fit.nc"],
     }
     options = {"leave_one_out": {"pit": True}, "criteria": {"refit": True}}
+    options["autocorrelation"] = {"time": np.arange(len(heavy.specification.data))}
     with within(300):
         for name in (name for name in dir(gcstan.Fit) if not name.startswith("_")):
             if inspect.ismethod(member := getattr(heavy, name)):

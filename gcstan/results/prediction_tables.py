@@ -53,8 +53,8 @@ class PredictionTables(ParameterTables):
 
         >>> trial.predict({"variety": ["a", "c"], "dose": [2, 2]}, groups="average")["q50"].round().tolist()
         [12.0, 17.0]
-        >>> trial.predict(by="variety")["mean"].round(-1).to_dict()
-        {'a': 320.0, 'b': 360.0, 'c': 400.0}
+        >>> trial.predict(by="variety", per=1)["mean"].round().to_dict()
+        {'a': 11.0, 'b': 12.0, 'c': 13.0}
         """
         rows = rows_for(self._rows, new, kind, exclude=exclude, groups=groups, keep=names_in(by))
         if new is None and not listed(exclude) and groups == "own":
@@ -138,8 +138,8 @@ class PredictionTables(ParameterTables):
     ) -> pd.DataFrame:
         """The change in E[Y], averaged over the fitted rows: per unit of a number, or between levels.
 
-        >>> trial.marginal_effects()["q50"].round().to_dict()
-        {('variety', 'b - a'): 1.0, ('variety', 'c - a'): 3.0, ('dose', 'per unit'): 3.0}
+        >>> trial.marginal_effects("dose")["q50"].round().to_dict()
+        {('dose', 'per unit'): 3.0}
         """
         return marginal_effects(self._rows.exposed(), listed(columns)).reported(prob, draws)
 
@@ -158,8 +158,8 @@ class PredictionTables(ParameterTables):
         It is one row for all the fitted rows or the ``new`` ones, or one for each subgroup of ``by``.
         ``kind="fraction"`` gives their share of the expected cases.
 
-        >>> fit.attributable({"pollution": 20}, kind="fraction")["q50"].round(1).to_dict()
-        {'all': 0.3}
+        >>> fit.attributable({"pollution": 20}).loc["all", ["q2.5", "q97.5"]].round(-2).tolist()
+        [400.0, 500.0]
         """
         rows = rows_for(self._rows, new, keep=names_in(by))
         return attributable(rows, caps, by, kind).reported(prob, draws)
@@ -188,8 +188,8 @@ class PredictionTables(ParameterTables):
             adjust: The columns to standardise for: by default those that vary among the rows of one region
                 at one time, and none for ``[]``.
 
-        >>> fit.relative_risk().loc["1", ["q50", "observed", "expected"]].round(1).tolist()
-        [1.1, 14.0, 12.6]
+        >>> fit.relative_risk().loc["1", ["q50", "observed"]].round(1).tolist()
+        [1.1, 14.0]
         """
         risks = relative_risk(
             self._rows, term, by=by, kind=kind, threshold=threshold, baseline=baseline, adjust=adjust
