@@ -67,12 +67,13 @@ def test_a_billion_observations_go_through_every_method(heavy, tmp_path):
     }
     options = {"leave_one_out": {"pit": True}, "criteria": {"refit": True}}
     options["autocorrelation"] = {"time": np.arange(len(heavy.specification.data))}
+    plots = {"sensitivity": {"priors": grid}, "means": {"column": "x"}, "trends": {"time": "x"}}
     with within(300):
         for name in (name for name in dir(gcstan.Fit) if not name.startswith("_")):
             if inspect.ismethod(member := getattr(heavy, name)):
                 member(*arguments.get(name, []), **options.get(name, {}))
         for name in PLOTS.keys() - (set() if heavy.draws.markov else {"convergence"}):
-            heavy.plot(name, **({"priors": grid} if name == "sensitivity" else {}))
+            heavy.plot(name, **plots.get(name, {}))
         assert len(gcstan.compare({"saved": gcstan.load(tmp_path / "fit.nc"), "fit": heavy})) == 2
         assert "log_likelihood" not in heavy.idata.load()
 
