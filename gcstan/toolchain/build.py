@@ -28,9 +28,11 @@ FLAGS = (
     f"CXXFLAGS_PROGRAM=-DSTAN_NO_RANGE_CHECKS -DNDEBUG -fno-math-errno -pipe -w {_UNUSED}",
     "PRECOMPILED_HEADERS=false",
 )
-# For conda's g++, whose linker is known to take them: generate code on every core, and keep no record of
-# where macros came from.
-_GCC_FLAGS = " -flto=auto -ftrack-macro-expansion=0"
+# For conda's g++, whose linker is known to take them: generate code on every core, keep no record of where
+# macros came from, and collect no garbage below 2 GB, since there is little.
+_GCC_FLAGS = " -flto=auto -ftrack-macro-expansion=0 --param=ggc-min-heapsize=1000000"
+_DISTRIBUTIONS = "stan/math/prim/prob"
+_DISTRIBUTION_SUFFIX = re.compile(r"_(lu?p[dm]f|l?c?cdf|rng)$")
 # Make cannot name a target whose path has a space, bracket or the like. On Windows cmdstanpy removes spaces.
 _SAFE_FOR_MAKE = r"[\w./+:~ -]+" if os.name == "nt" else r"[\w./+-]+"
 # These select conda's libraries, without make or its shell ever parsing their folder's name.
@@ -53,6 +55,7 @@ def build(
     if faults := cmdstan.faults():
         raise ToolchainError(" ".join(faults))
     options = dict(flag.split("=", 1) for flag in FLAGS)
+    options["CXXFLAGS_PROGRAM"] += _only_its_distributions(source, cmdstan)
     environment = cmdstan.environment | {"CMDSTAN": str(cmdstan.home), "MAKEFLAGS": "--silent"}
     if compiler := cmdstan.conda_compiler:
         options |= {"CXX": compiler.name, **_CONDA_OPTIONS}
@@ -75,6 +78,15 @@ def build(
         for _ in ticks:
             clock.update(0)
         shutil.move(folder / f"model{SUFFIX}", executable)
+
+
+def _only_its_distributions(source: str, cmdstan: CmdStan) -> str:
+    """Flags that put the headers of the distributions that the program calls in place of all Stan's."""
+    called = {_DISTRIBUTION_SUFFIX.sub("", name) for name in re.findall(r"(\w+)\s*\(", source)}
+    headers = sorted((cmdstan.home / "stan/lib/stan_math" / _DISTRIBUTIONS).glob("*.hpp"))
+    needed = [header.name for header in headers if _DISTRIBUTION_SUFFIX.sub("", header.stem) in called]
+    includes = "".join(f" -include {_DISTRIBUTIONS}/{name}" for name in needed)
+    return f" -DSTAN_MATH_PRIM_PROB_HPP -include stan/model/model_header.hpp{includes}" if headers else ""
 
 
 def _explained(ticks: Iterator[object], cmdstan: CmdStan, folder: Path) -> Iterator[object]:

@@ -7,6 +7,7 @@ import pytest
 
 from gcstan.errors import ToolchainError
 from gcstan.toolchain import install
+from gcstan.toolchain.build import _only_its_distributions
 from gcstan.toolchain.cache import clear_cache, compiled
 from gcstan.toolchain.cmdstan import CmdStan, find_cmdstan, own_prefix, require_cmdstan
 from gcstan.toolchain.doctor import examine
@@ -125,6 +126,13 @@ def test_the_doctor_runs_the_compiler(stand_in):
     assert "does not run" in problems()
 
 
+def test_a_program_gets_the_headers_of_its_distributions_alone():
+    source = "model { x ~ normal (0, 1); target += student_t_lupdf(x | 3, 0, 1) + gamma_count_lpmf(y | x); }"
+    flags = _only_its_distributions(source, require_cmdstan())
+    assert all(f"/{name}.hpp" in flags for name in ("normal_lpdf", "normal_lccdf", "student_t_lpdf"))
+    assert "gamma" not in flags and "lognormal" not in flags
+
+
 def test_stans_own_error_reaches_the_user():
     with pytest.raises(ToolchainError, match=r"(?s)Semantic error.*nowhere"):
         compiled("model { nowhere ~ normal(0, 1); }")
@@ -149,3 +157,16 @@ def test_a_real_toolchain_installs_and_compiles_under_an_awkward_path(tmp_path, 
         assert load_model(source).optimize(seed=1).x == pytest.approx(3, abs=1e-4)
     finally:
         clear_cache(toolchain=True)
+
+
+@pytest.mark.long
+def test_every_distribution_in_use_compiles_from_its_own_headers():
+    source = """
+    parameters { vector<lower=0, upper=1>[2] x; }
+    model {
+      x ~ beta(2, 3); x ~ cauchy(0, x[1]); x ~ exponential(x[2]); x ~ gamma(x[1], 2); x ~ std_normal();
+      x[1] ~ normal(x[2], 2) T[0, ]; x ~ student_t(3, 0, x[1]); {1, 2} ~ poisson_log(x);
+      target += std_normal_lcdf(x[1]) + std_normal_lccdf(x[2]) + gamma_lcdf(x[1] | 2, x[2]);
+    }
+    """
+    assert load_model(source).diagnose(inits={"x": [0.3, 0.6]})["error"].abs().max() < 1e-5
