@@ -51,7 +51,7 @@ def fit_here(file):
     if warm:
         model = model_of(case)
         compiled(getattr(model, "sampler_code", None) or model.stan_code)
-        for name in ("gcstan.engines.nuts", "gcstan.fitted", "arviz_stats.base.array"):
+        for name in ("gcstan.engines.nuts", "arviz_stats.base.array"):
             import_module(name)
     file.with_suffix(".started").touch()
     with clock() as taken:
