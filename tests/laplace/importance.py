@@ -44,7 +44,7 @@ def exact(fit, count=8000):
         weights = special.softmax(log_weights)
         mean, covariance = weights @ points, np.cov(points.T, aweights=weights)
     moments = pd.DataFrame({"mean": mean, "sd": np.sqrt(covariance.diagonal())})
-    log_cpo = -special.logsumexp(-rows, axis=0, b=weights[:, None])
+    log_cpo = -special.logsumexp(special.log_softmax(log_weights)[:, None] - rows, axis=0)
     return moments, special.logsumexp(log_weights) - np.log(count), log_cpo, weights @ rows
 
 

@@ -1,5 +1,6 @@
 """Zero parts, formulas for the dispersion and heavy-tailed priors, against plain ways to the posterior."""
 
+import zlib
 from itertools import product
 
 import numpy as np
@@ -10,11 +11,15 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import gcstan
+from gcstan import engines
+from gcstan.engines.draws import Settings
 from gcstan.engines.laplace import small
 from gcstan.latent.model import LatentModel
 from gcstan.latent.stacking import Stacking
 from gcstan.results.pointwise import from_draws
 from gcstan.results.rows import RowDraws
+from tests.calibration.cases import PARTS
+from tests.calibration.ranks import simulate, with_counts
 from tests.defaults.cases import negative_binomial
 from tests.laplace.importance import errors, exact, log_joint
 from tests.laplace.simulated import lattice, panel
@@ -150,6 +155,14 @@ def test_the_curvature_among_three_predictors_is_that_of_the_log_posterior():
     expected = -heights.reshape(corners.shape[:3]) @ signs.prod(axis=1) / 4e-6
     precision = design.T * found.weights @ design + latent.prior.linear_precision
     np.testing.assert_allclose(precision, expected, atol=1e-3 * expected.max())
+
+
+def test_a_mode_that_is_nearly_flat_in_the_dispersion_is_integrated():
+    seed = zlib.crc32(b"laplace dispersion")
+    spec = PARTS["dispersion"].specification()
+    spec = with_counts(spec, simulate(spec, 100, seed)[2][11])
+    draws = engines.run(spec, "laplace", Settings(seed=1, draws=200))
+    assert draws.facts["unsettled_share"] < 0.05
 
 
 def test_sensitivity_and_cross_validation_follow():

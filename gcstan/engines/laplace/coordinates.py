@@ -14,7 +14,7 @@ MARGIN = 2e-3
 # How far below its mode, on the log scale, a standard deviation's tail begins to be drawn in.
 KNEE = 1.5
 # By role, the power of a parameter that is a standard deviation. Other unbounded ones are not warped.
-SD_POWERS = {"sd": 1.0, "shape": -0.5}
+SD_POWERS = {"sd": 1.0, "shape": -0.5, "excess": 0.5}
 # Of finite differences between the scales, which are all smooth.
 STEP = 1e-4
 

@@ -7,7 +7,7 @@ sites at once, so that each row's marginal has the mean and variance that its tr
 span all of the row's predictors.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -130,6 +130,10 @@ class Propagation:
         if sweep is None or sweep.distance > TOLERANCE:
             conditional = self.latent.conditional_at(values, self.reference)
             sweep = self._settle(values, self.laplace_sites(conditional), MAX_SWEEPS)
+            if self.latent.signed and (sweep is None or sweep.distance > USELESS):
+                # Negative curvature can leave the mode nearly flat, and its Gaussian far too wide.
+                narrower = replace(conditional, weights=self.latent.stacking.positive(conditional.weights))
+                sweep = self._settle(values, self.laplace_sites(narrower), MAX_SWEEPS)
         if sweep is None or sweep.distance > USELESS:
             raise FitError(UNINTEGRABLE)
         point, rows = self._finish(values, sweep), self._rows(sweep)
