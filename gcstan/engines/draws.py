@@ -43,7 +43,7 @@ class Facts(TypedDict, total=False):
     stan_code: str
     log_marginal_likelihood: float
     learnt_prior: str
-    # Of Markov chains. The first four cover every coefficient, and not only the summary's.
+    # Of Markov chains. The first four cover the terms' effects, and not only the summary.
     min_ess_bulk: float
     min_ess_tail: float
     max_r_hat: float

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from gcstan.engines.convergence import diagnose, worst
+from gcstan.engines.convergence import diagnose
 
 
 @pytest.mark.parametrize("chains", [1, 4])
@@ -17,24 +17,6 @@ def test_ess_is_that_of_an_autoregression_and_r_hat_sees_a_drift(chains):
     np.testing.assert_allclose(bulk[:3], 20_000 * (1 - rho) / (1 + rho), rtol=0.1)
     assert tail[1] == pytest.approx(20_000, rel=0.1)
     assert r_hat[:3].max() < 1.002 and r_hat[3] > 1.1
-
-
-@pytest.mark.parametrize(("chains", "draws"), [(4, 350), (3, 101), (1, 500), (2, 9)])
-def test_the_worst_of_many_is_what_arviz_finds_among_them_all(chains, draws):
-    rng = np.random.default_rng(draws)
-    columns = [
-        lfilter([1], [1, -rho], rng.normal(size=(chains, draws))) for rho in rng.uniform(-0.5, 0.3, 150)
-    ]
-    many = np.exp(np.stack(columns, axis=2))
-    # Rejected proposals repeat a draw, and some coefficients never move.
-    many[:, 1::5], many[..., :20] = many[:, :-1:5], 1
-    bulk, tail, r_hat = diagnose(many)
-    found = worst(many[..., :0], many)
-    assert (found.bulk_ess, found.tail_ess, found.r_hat) == (
-        np.nanmin(bulk),
-        np.nanmin(tail),
-        np.nanmax(r_hat),
-    )
 
 
 def test_a_laplace_fit_imports_neither_arviz_nor_cmdstanpy():

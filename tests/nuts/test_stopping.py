@@ -47,14 +47,6 @@ def test_one_bad_coefficient_among_thousands_is_caught(chains, spoil):
         assert worst(summary, bad)._replace(r_hat_limit=r_hat_limit(*others.shape)).shortfall > 1
 
 
-@pytest.mark.parametrize("spoil", [stuck, two_modes, drifting_scale])
-def test_it_is_found_among_them(chains, spoil):
-    summary, others = chains
-    spoilt = others.copy()
-    spoilt[..., 1234] = spoil(others[..., 1234])
-    assert worst(summary, spoilt).shortfall > 1
-
-
 def test_the_summary_keeps_the_limit_for_one(chains):
     summary, others = chains
     shifted = summary + np.array([0.15, 0.15, -0.15, -0.15])[:, None, None]

@@ -72,7 +72,16 @@ def advance(
         values["coefficients"][..., spec.slices[p.name]] @ p.linear.to_reported.T for p in spec.predictors
     ]
     summary = np.concatenate([values["hyper"], *reported], axis=2)
-    return Run(values, jobs, worst(summary, values["coefficients"]), iterations, thinning)
+    return Run(values, jobs, worst(summary, _effects(spec, values["coefficients"])), iterations, thinning)
+
+
+def _effects(spec: Specification, coefficients: Floats) -> Floats:
+    """Each term's coefficients, or its reported effects where those are fewer, as BYM2's are."""
+    parts = [coefficients[..., :0]]
+    for term in spec.terms:
+        own, design = coefficients[..., spec.slices[term.label]], term.effect()[1]
+        parts.append(np.array([chain @ design.T for chain in own]) if design.shape[0] < term.size else own)
+    return np.concatenate(parts, axis=2)
 
 
 def _thinned(values: dict[str, Floats], factor: int) -> dict[str, Floats]:
