@@ -26,9 +26,17 @@ CASES = [
 ]
 FURTHER = [
     ("`te`, large counts", "y ~ arm + te(x1, x2, k=6)", "negbinomial", 70_000, 2, 2, 5),
-    ("Five smooths", f"{SMOOTHS} + s(x4) + s(x5)", "poisson", 120_000, 2, 2, 0),
-    ("Curves by arm", "y ~ arm + s(x1, by=arm, k=10) + x2", "gammacount", 8_000, 2, 2, 2),
-    ("Map, rare counts", MAP, "poisson", 50_000, 22, 30, -2),
+    (
+        "Four smooths, interaction",
+        "y ~ arm * x5 + s(x1) + s(x2) + s(x3) + s(x4)",
+        "negbinomial",
+        90_000,
+        2,
+        2,
+        2,
+    ),
+    ("Varying slopes", "y ~ arm + s(x1) + x2 + (1 + x2|clinic)", "gammacount", 35_000, 2, 40, 0),
+    ("Larger map", MAP, "negbinomial", 130_000, 20, 60, -1),
 ]
 FOLDS = 3
 
