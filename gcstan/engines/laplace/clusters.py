@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp
 
-from gcstan.arrays import Floats, Ints
+from gcstan.arrays import Floats, Ints, Sparse
 from gcstan.engines.laplace import small
 from gcstan.engines.laplace.quadrature import (
     CHUNK,
@@ -55,7 +55,7 @@ class Clusters:
         )
         variances = design.power(2) @ sparse.diags_array(pattern.diagonal(covariance) * (shared > 1))
         kept = variances.sum(axis=1) > 0
-        self._assign(self.rows[kept], variances[kept].argmax(axis=1) if kept.any() else self.rows[kept])
+        self._assign(self.rows[kept], _largest(variances[kept]))
 
         own = along(cubes[..., self.rows], self.correlations(covariance, whitener))
         totals, squares = (self._sums @ (replicates[self.rows] * own**power) for power in (1, 2))
@@ -123,3 +123,9 @@ class Clusters:
         gradient = latent.pattern.transposed_times(latent.stacking.slopes(slopes))
         move = precision.solve(gradient)
         return Correction(float(log_masses.sum() - counted + (gradient @ move - shifts @ shifts) / 2), move)
+
+
+def _largest(matrix: Sparse) -> Ints:
+    """The column of each row's largest entry. SciPy's `argmax` loops over the rows in Python."""
+    rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    return np.asarray(matrix.indices[np.lexsort((-matrix.data, rows))[matrix.indptr[:-1]]])

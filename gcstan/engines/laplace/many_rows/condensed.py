@@ -88,6 +88,13 @@ class Condensed:
         log_marginal = peak + latent.prior.log_determinant(values) / 2 - np.log(pivots).sum(axis=1)
         return Conditionals(np.nan_to_num(log_marginal, nan=-np.inf, neginf=-np.inf), means, deviations)
 
+    def effective_size(self, values: Floats) -> float:
+        """The number of coefficients that the data determine, in the middle of the window."""
+        curvature, space = self._about_the_priors_mean[0], self.space
+        precision = curvature.copy()
+        precision.ravel()[space.cells] += np.append(1, space.latent.prior.weights(values)) @ space.parts
+        return float(np.trace(lapack.dposv(precision.T, curvature, lower=True)[1]))
+
     @cached_property
     def _about_the_priors_mean(self) -> tuple[Floats, Floats, Floats, Floats, float]:
         """From there a huge penalty cancels nothing. The curvature adds a pull and a drop on the way."""

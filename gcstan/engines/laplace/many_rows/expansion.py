@@ -18,18 +18,29 @@ from gcstan.threads import in_threads, row_ranges
 _TO_POWERS = np.array([[0, 1, 0], [-0.5, 0, 0.5], [0.5, -1, 0.5]])
 
 
-class Window(NamedTuple):
-    """Where the dispersion is evaluated: ``centre`` ± ``width``, on Box and Cox's scale with this power."""
+class Scale(NamedTuple):
+    """Box and Cox's, of the dispersion plus ``shift``."""
 
-    power: float
+    power: float = 0.0
+    shift: float = 0.0
+
+    def of(self, dispersions: Floats) -> Floats:
+        return np.asarray(special.boxcox(dispersions + self.shift, self.power))
+
+
+class Window(NamedTuple):
+    """Where the dispersion is evaluated: ``centre`` ± ``width`` on its scale."""
+
+    scale: Scale
     centre: float
     width: float
 
     def dispersions(self, steps: Floats) -> Floats:
-        return np.asarray(special.inv_boxcox(self.centre + self.width * steps, self.power))
+        shifted = special.inv_boxcox(self.centre + self.width * steps, self.scale.power)
+        return np.asarray(shifted - self.scale.shift)
 
     def steps(self, dispersions: Floats) -> Floats:
-        return np.asarray((special.boxcox(dispersions, self.power) - self.centre) / self.width)
+        return (self.scale.of(dispersions) - self.centre) / self.width
 
 
 class RowTerms(NamedTuple):

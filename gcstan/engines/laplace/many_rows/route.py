@@ -81,7 +81,9 @@ def _corrected(
 
     # If all that is known of a predictor came from rows like one of these, this would be its skewness.
     weight = np.abs(terms.weight[0])
-    skewness = float(np.max(np.sqrt(variance) * np.abs(third) / (weight + 0.1 * weight.mean())))
+    # Where curvatures change sign, one near zero is chance, and like rows have about the mean.
+    least = weight.mean() * (1 if terms.weight[0].min() < 0 else 0.1)
+    skewness = float(np.max(np.sqrt(variance) * np.abs(third) / (weight + least)))
     neglected = float((weight * replicates) @ variance**2) / 8
     if not (
         skewness <= LARGEST_SKEWNESS

@@ -3,11 +3,17 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from gcstan.arrays import Floats
 from gcstan.engines.laplace.many_rows.condensed import Condensed, Space
-from gcstan.engines.laplace.many_rows.expansion import Expansion, Observations, RowTerms, Window, expand
+from gcstan.engines.laplace.many_rows.expansion import (
+    Expansion,
+    Observations,
+    RowTerms,
+    Scale,
+    Window,
+    expand,
+)
 from gcstan.engines.laplace.many_rows.profiles import Profile, profile
 from gcstan.errors import FitError
 from gcstan.latent.mode import starting_point
@@ -21,12 +27,14 @@ MAX_ITERATIONS = 30
 LONGEST_MOVE, SHORT_MOVE, SETTLED_MOVE = 2.0, 0.5, 0.06
 # Where a profile is first evaluated, from the starting value on the unconstrained scale.
 NODES = np.array([-16, -11, -7, -4, -2.5, -1.2, 0, 1.2, 2.5, 4, 7, 12])
-# By role, the power of the dispersion in which the log-likelihood is most nearly quadratic; or else its log.
-POWERS = {"shape": -1.0}
+# By role, the scale of the dispersion on which the log-likelihood is most nearly quadratic; or else its log.
+SCALES = {"shape": Scale(power=-1), "excess": Scale(shift=1)}
 # The window's first and greatest width, and the steps over which its quadratics are believed.
 FIRST_WIDTH, WIDEST, STEPS = 0.08, 0.15, np.array([-8.0, -4, -2, -1, 0, 1, 2, 4, 8])
 # In the window's widths: the dispersion has settled once it is this near the middle, with an sd above this.
 NEAR, LEAST_SPREAD = 2.0, 0.25
+# The search is given up early if the neglected terms are already twice what the route accepts.
+HOPELESS = 0.25
 _QUARTILES = np.array([0.25, 0.5, 0.75])
 
 
@@ -51,8 +59,8 @@ def _start(space: Space, observations: Observations) -> _Place:
     latent, free, window = space.latent, starting_point(space.latent.spec), None
     values = latent.values(free)
     if latent.spec.dispersion is not None:
-        power = POWERS.get(latent.spec.dispersion.role, 0.0)
-        window = _window(power, special.boxcox(latent.spec.dispersion_in(values).item(), power), FIRST_WIDTH)
+        scale = SCALES.get(latent.spec.dispersion.role, Scale())
+        window = _window(scale, scale.of(latent.spec.dispersion_in(values)).item(), FIRST_WIDTH)
     weights, targets = starting_rows(observations.likelihood, observations.offset)
     gradient, none = (weights * targets) @ observations.design, np.empty(0)
     squares = Expansion(
@@ -88,6 +96,8 @@ def _iterate(
             free[0] = profiles[0].quantiles(_QUARTILES)[1]
             window, near = _moved(space, window, profiles[0])
             settled &= near
+        if not roughly and _least_neglected(model, observations, free) > HOPELESS:
+            raise FitError("The rows say too little about each coefficient.")
         step = _mean(model, free) - centre
         move = np.abs(observations.design @ step).max()
         centre, curvature = centre + step * min(1, LONGEST_MOVE / move), None
@@ -95,6 +105,12 @@ def _iterate(
         if settled and complete and move < (SHORT_MOVE if roughly else SETTLED_MOVE):
             return _Place(centre, free, window), model, [profiles[j] for j in sorted(profiles)]
     raise FitError("The expansion of the likelihood did not settle.")
+
+
+def _least_neglected(model: Condensed, observations: Observations, free: Floats) -> float:
+    """Σ weight·variance²/8 is at least this, by Cauchy and Schwarz, which takes no pass over the rows."""
+    information = model.expansion.rows.weight[0] @ observations.likelihood.weights
+    return float(model.effective_size(model.space.latent.values(free)) ** 2 / (8 * information))
 
 
 def _mean(model: Condensed, free: Floats) -> Floats:
@@ -122,10 +138,11 @@ def _moved(space: Space, window: Window, along: Profile) -> tuple[Window, bool]:
     )
     spread = (high - low) / 1.35
     width = min(window.width * max(1.5 * spread, abs(middle) / 4), WIDEST)
-    moved = _window(window.power, window.centre + window.width * middle, width)
+    moved = _window(window.scale, window.centre + window.width * middle, width)
     return moved, bool(abs(middle) < NEAR and spread > LEAST_SPREAD)
 
 
-def _window(power: float, centre: float, width: float) -> Window:
-    """Under a negative power the scale has an upper end, of which the window must keep clear."""
-    return Window(power, centre if power >= 0 else min(centre, -1 / power - 1.1 * width), width)
+def _window(scale: Scale, centre: float, width: float) -> Window:
+    """A scale may have an end at Poisson, of which the window must keep clear."""
+    low, high = scale.of(np.array([0, np.inf]))
+    return Window(scale, float(np.clip(centre, low + 1.1 * width, high - 1.1 * width)), width)
