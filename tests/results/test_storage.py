@@ -250,7 +250,7 @@ def test_bad_files_get_a_clear_message(fit, saved, tmp_path):
         ('"kind": "PCScale"', '"kind": "os.system"', "the kind 'os.system'"),
         ('"kind": "s"', '"kind": "s", "shared": true', "'s' that differs in 'shared'"),
         ('"cyclic": false, ', "", "'bspline' that differs in 'cyclic'"),
-        ('"gammacount"', '"compoisson"', "the family 'compoisson'"),
+        ('"gammacount"', '"discreteweibull"', "the family 'discreteweibull'"),
         ('"link": "mean"', '"link": "median"', "'median'"),
         ('"text": "z"', '"text": "open(z)"', r"the expression 'open\(z\)'"),
         ('"kind": "text"', '"kind": "runs"', "a column of the kind 'runs'"),

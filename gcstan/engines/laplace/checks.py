@@ -76,7 +76,8 @@ def problems(found: Facts) -> tuple[str, ...]:
     elif not found["skewness"] <= LARGEST_SKEWNESS:
         reasons.append(
             f"The posterior of some effects is too skewed for the Laplace approximation (skewness "
-            f"{found['skewness']:.2g}), as when a level or region has only zeros, so their intervals are off."
+            f"{found['skewness']:.2g}), so their intervals are off. That happens when a level or region has "
+            "only zeros, or when the data say little about a zero part or a dispersion formula."
         )
     if not found["scale_bias"] <= LARGEST_BIAS:
         reasons.append(
