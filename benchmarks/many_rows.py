@@ -51,7 +51,7 @@ def simulate(formula, family, rows):
 
 
 def runs_for(rows):
-    return 2 if rows <= 100_000 else 1
+    return 4 if rows <= 100_000 else 2
 
 
 def time_gcstan(formula, truth, family, rows):

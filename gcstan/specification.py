@@ -36,7 +36,8 @@ class Predictor(Record):
 
     def design(self, data: pd.DataFrame) -> Sparse:
         makers = [self.linear.sparse_design, *(term.design for term in self.terms)]
-        return sparse.hstack(in_threads(lambda make: make(data), makers, rows=len(data)), format="csr")
+        parts = in_threads(lambda make: make(data), makers, rows=len(data))
+        return sparse.hstack(parts, format="csr") if self.terms else parts[0]
 
 
 class Specification(Record):

@@ -7,7 +7,7 @@ small part of its range, as in a decay over doses from 0 to 1,000. A plain GLM f
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, special
+from scipy import special
 
 from gcstan.arrays import Floats
 
@@ -16,6 +16,7 @@ _CLEAR = 2.5
 # In squared standard errors. It is small because progress is slow while far rows still hold the curvature.
 _TOLERANCE = 1e-4
 _MOST_STEPS, _MOST_HALVINGS = 60, 30
+_ROWS_IN_CACHE = 2048
 
 
 @dataclass(frozen=True)
@@ -34,12 +35,10 @@ class Pilot:
         The way matters where there is no maximum: an estimate then runs off, but its error runs faster.
         """
         clear, coefficients = np.zeros(len(start)), start
-        weighted = np.empty_like(design)
         height, means, variances = self._evaluate(design @ start)
         for _ in range(_MOST_STEPS):
-            np.multiply(design, np.sqrt(self.weights * variances)[:, None], out=weighted)
             try:
-                root = linalg.lapack.dtrtri(linalg.cholesky(weighted.T @ weighted))[0]
+                root = np.linalg.inv(np.linalg.cholesky(_gram(design, self.weights * variances))).T
             except ValueError:
                 break
             change = np.abs(coefficients - start)
@@ -62,3 +61,13 @@ class Pilot:
         means = special.expit(eta) if self.logistic else np.exp(eta)
         cumulant, variances = (np.logaddexp(0, eta), means * (1 - means)) if self.logistic else (means, means)
         return float(self.weights @ (self.response * eta - cumulant)), means, variances
+
+
+def _gram(design: Floats, weights: Floats) -> Floats:
+    """X′ diag(weights) X, with no copy of the whole design."""
+    total = np.zeros((design.shape[1],) * 2)
+    for start in range(0, len(design), _ROWS_IN_CACHE):
+        rows = slice(start, start + _ROWS_IN_CACHE)
+        weighted = design[rows] * np.sqrt(weights[rows])[:, None]
+        total += weighted.T @ weighted
+    return np.asarray_chkfinite(total)

@@ -24,7 +24,7 @@ from gcstan.specification import Specification
 # larger than this; and no more values than fill 1.6 GB.
 DRAWS, LARGE_MODEL, MOST_VALUES = 4000, 1000, 2e8
 # With fewer linear coefficients, waking BLAS threads costs more than it saves.
-THREADED_COLUMNS = 200
+THREADED_COLUMNS = 500
 
 
 @dataclass(frozen=True, eq=False)
