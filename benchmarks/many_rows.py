@@ -58,7 +58,8 @@ def time_gcstan(formula, truth, family, rows):
     """In a process of its own, so that the peak memory is this fit's."""
     data, seconds = simulate(formula, truth, rows), []
     for part in [data[:5000]] + [data] * runs_for(rows):
-        start = time.perf_counter()
+        # The last fit must not count in this one's memory.
+        fit, start = None, time.perf_counter()
         fit = gcstan.fit(formula, part, family=family, method="laplace", seed=1, progress=False)
         fit.summary()
         seconds.append(time.perf_counter() - start)

@@ -37,6 +37,7 @@ if ("cell" %in% names(data)) {
   constraints <- list(A = sums, e = rep(0, nrow(sums)))
 }
 
+# With safe = TRUE a crash would be retried inside the timed call.
 for (pair in seq_len(ncol(priors))) {
   scale_prior <- list(prec = as_prior(priors[2, pair]))
   dispersion <- if (family == "gammacount") list(hyper = list(theta = as_prior(priors[1, pair]))) else list()
@@ -49,7 +50,7 @@ for (pair in seq_len(ncol(priors))) {
     seconds <- system.time(
       fit <- inla(
         formula, family = family, data = data, control.family = dispersion, control.mode = start,
-        control.compute = list(dic = TRUE, waic = TRUE, cpo = TRUE)
+        control.compute = list(dic = TRUE, waic = TRUE, cpo = TRUE), safe = FALSE
       )
     )[["elapsed"]]
     alpha <- if (family == "gammacount") fit$summary.hyperpar$mean[1] else NaN

@@ -58,6 +58,8 @@ def clean_name(name: object) -> str:
 
 def spell_ids(values: Iterable[object]) -> list[str]:
     """Ids as text. Whole numbers lose what a float column added: pandas writes 7.0, and R 1e+05."""
+    if isinstance(values, pd.Index) and values.dtype == np.int64:
+        return list(map(str, values.tolist()))
     written = [clean_name(value) for value in values]
     floated = re.compile(r"-?(0|[1-9][0-9]*)\.0+|[1-9](\.[0-9]+)?e\+[01][0-9]")
     plain = [str(int(Decimal(text))) if floated.fullmatch(text) else text for text in written]

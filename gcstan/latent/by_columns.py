@@ -66,7 +66,8 @@ class ColumnElimination:
         return inner, self._layout.inner_constraints @ inner
 
     def backward(self, partial: Floats, outer: Floats) -> Floats:
-        return np.asarray(partial - self._solved @ outer)
+        shift = self._solved @ outer
+        return np.asarray(np.subtract(partial, shift, out=shift))
 
     def covariance(self, solve_saddle: Callable[[Floats], Floats]) -> Symmetric:
         split, pattern = self._layout.split, self._layout.split.pattern

@@ -131,8 +131,11 @@ class Factorisation:
 
     def _assemble(self, partial: Floats, reduced: Floats) -> Floats:
         outer = self._solve_saddle(reduced)
-        stacked = np.concatenate([self._interior.backward(partial, outer), outer[: len(self._split.border)]])
-        return np.asarray(stacked[self._split.place])
+        split = self._split
+        whole = np.empty((split.pattern.size, *outer.shape[1:]))
+        whole[split.interior] = self._interior.backward(partial, outer)
+        whole[split.border] = outer[: len(split.border)]
+        return whole
 
     def _solve_saddle(self, right: Floats) -> Floats:
         return np.asarray(lapack.dgetrs(self._lu, self._swaps, right)[0]) if right.size else right

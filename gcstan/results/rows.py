@@ -127,7 +127,7 @@ class RowDraws:
     @cached_property
     def mean_links(self) -> Links:
         """The posterior mean of each predictor, apart from new groups and times."""
-        means = self.coefficients.mean(axis=0)
+        means = pooled(self.draws.coefficients).mean(axis=0)
         return {name: design @ means + self.offsets[name] for name, design in self.designs.items()}
 
     @cached_property

@@ -59,7 +59,8 @@ def joint_draws(
             group, -(-len(group) // max(SMALLEST_BLOCK, BLOCK // max(latent.size, 1)))
         ):
             deviations = precision.deviations(matched_normals(latent.size, len(block), rng)).T.copy()
-            means = centre + mixes[block] @ averages.point_means
+            means = mixes[block] @ averages.point_means
+            means += centre
             coefficients[slots[0, block]] = means + deviations
             coefficients[slots[1, block]] = np.subtract(means, deviations, out=means)
     hyperparameters = np.empty((2 * pairs, free.shape[1]))
