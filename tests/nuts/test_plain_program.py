@@ -58,7 +58,7 @@ def plain_data(spec, kind):
         "N": len(design),
         "n_runs": len(counts),
         "runs": np.column_stack([counts, np.ones_like(counts), lengths]),
-        "alpha_prior": spec.dispersion.prior.stan_arguments,
+        "alpha_prior": list(spec.dispersion.prior.stan_arguments),
         "kind": kind,
         "p": np.hstack(fixed).shape[1],
         "X": np.hstack(fixed),
@@ -75,7 +75,8 @@ def test_the_posteriors_are_the_same(right, kind):
         f"y ~ {right}",
         table(rows=50).sort_values("y"),
         graph=GRAPH if "region" in right else None,
-        priors={"Intercept": "Normal(1.5, 0.5)"} | ({"mix(mrf(region))": "Beta(2, 2)"} if kind == 2 else {}),
+        priors={"Intercept": "Normal(1.5, 0.5)", "sd": "PCScale(1, 0.01)"}
+        | ({"mix(mrf(region))": "Beta(2, 2)"} if kind == 2 else {}),
     )
     spec, fit = model.specification, model.fit(seed=1, progress=False)
     source = (Path(__file__).parent / "plain.stan").read_text()

@@ -17,7 +17,7 @@ KEPT_ROWS = 25_000_000
 # A point far below the posterior's level only says so, and passing through it would bend the rest. So past
 # this depth, plus 1 for each hyperparameter, its nugget grows as the square of depth over this scale.
 NUGGET, TRUSTED_DEPTH, DEPTH_SCALE = 1e-3, 5, 3
-# The rows' summaries are right to first order only, and two close points must not magnify their errors.
+# The rows' criteria are right to first order only, and two close points must not magnify their errors.
 ROW_NUGGET = 0.5
 # A spline grows without bound where it extrapolates. It may rise this far above its highest point, and is
 # bent down from this many sds, plus a typical draw's radius, from its nearest one.
@@ -62,8 +62,10 @@ class Surrogate:
         heights, kept = np.array([point.log_marginal for point in self.points]), len(self.rows)
         nugget = NUGGET + (np.maximum(level - heights - TRUSTED_DEPTH - len(metric), 0) / DEPTH_SCALE) ** 2
         self.interpolant = Interpolant(self.places, heights, nugget, metric)
-        noise = nugget[:kept] + ROW_NUGGET
-        self.row_interpolant = Interpolant(self.places[:kept], heights[:kept], noise, metric)
+        self._site_interpolant, self.row_interpolant = (
+            Interpolant(self.places[:kept], heights[:kept], nugget[:kept] + noise, metric)
+            for noise in (0, ROW_NUGGET)
+        )
 
     def log_marginal(self, warped: Floats) -> Floats:
         """The spline, held down where it strays far from the points or above them."""
@@ -83,7 +85,7 @@ class Surrogate:
 
     def sites(self, place: Floats) -> Sites:
         """Interpolated to a place on the warped scale."""
-        return self.combined_sites(self.row_interpolant.weights(place[None])[0])
+        return self.combined_sites(self._site_interpolant.weights(place[None])[0])
 
     def extrapolated_sites(self, offset: Floats, metric: Floats) -> Sites:
         """Along a plane through the centre, while there are too few points for a spline."""
